@@ -1,0 +1,1 @@
+"""Our speed and accuracy beside peers, each pair in one run."""

@@ -1,0 +1,26 @@
+"""The `featurelab` command. Each command imports its work only when it runs."""
+
+import sys
+
+import typer
+
+app = typer.Typer(
+    help="CNN features, fast feature selection and leak-free evaluation.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    """Run a command, and turn a fault that the user can mend into one line."""
+    try:
+        app()
+    except (ValueError, OSError) as error:
+        sys.exit(f"featurelab: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(
+            f"featurelab: this needs {error.name}, which is not installed. "
+            'In the featurelab checkout, run: pip install ".[all]"'
+        )

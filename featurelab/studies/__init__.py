@@ -1,0 +1,1 @@
+"""Whole studies: the runners behind the commands, and their reports."""
