@@ -1,0 +1,109 @@
+"""A cache of fixed-width rows, in HDF5 files that never change once they have their name."""
+
+import io
+import uuid
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from featurelab.base.atomic import atomic_file
+
+# What h5py raises for a damaged file depends on where the damage lies.
+_DAMAGE = (OSError, KeyError, ValueError, RuntimeError, IndexError, TypeError)
+
+
+class PieceStore:
+    """Rows of one shape and type, found by key.
+
+    Each `write` adds one piece and renames it into place, so a kill or a full disk loses only
+    that piece, and processes can share a folder without locks. A damaged piece is deleted when
+    it is met, and its keys read as missing.
+
+    Parameters
+    ----------
+    folder : str or Path
+        Made on the first write. Use one folder for each kind of row.
+    """
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        self._indexed: set[Path] = set()
+        self._places: dict[bytes, tuple[Path, int]] = {}
+
+    def read(self, keys: Sequence[str], out: np.ndarray) -> np.ndarray:
+        """Fill `out[i]` with the row stored under `keys[i]`, and return which were found."""
+        self._index_new_pieces()
+        encoded = [key.encode() for key in keys]
+        wanted = defaultdict(list)
+        for target, key in enumerate(encoded):
+            if key in self._places:
+                piece, source = self._places[key]
+                wanted[piece].append((source, target))
+
+        found = np.zeros(len(keys), dtype=bool)
+        for piece, pairs in wanted.items():
+            sources, targets = np.transpose(pairs)
+            try:
+                rows = _read_rows(piece, sources, [encoded[target] for target in targets])
+            except _DAMAGE:
+                self._discard(piece)
+            else:
+                out[targets], found[targets] = rows, True
+        return found
+
+    def write(self, keys: Sequence[str], rows: np.ndarray) -> None:
+        """Store `rows[i]` under `keys[i]`, as one new piece."""
+        if not len(keys):
+            return
+        encoded = [key.encode() for key in keys]
+        # HDF5 recovers badly from a failed write, so it works in memory and Python does the rest.
+        image = io.BytesIO()
+        with h5py.File(image, "w", libver="v110") as file:  # v110 checksums the file's structure.
+            file["keys"] = np.array(encoded)
+            file["rows"] = rows
+            file["checksums"] = _checksums(encoded, rows)
+        try:
+            with atomic_file(self.folder / f"{uuid.uuid4().hex}.h5") as temporary:
+                temporary.write_bytes(image.getbuffer())
+        except OSError as error:
+            raise OSError(
+                f"Can't write to the store {self.folder}: {error.strerror}. Free some space or "
+                "choose another folder, then run again; what was stored earlier is kept."
+            ) from error
+
+    def _index_new_pieces(self) -> None:
+        for piece in set(self.folder.glob("*.h5")) - self._indexed:
+            self._indexed.add(piece)
+            try:
+                with h5py.File(piece, locking=False) as file:
+                    keys = file["keys"][()].tolist()
+                self._places.update((key, (piece, row)) for row, key in enumerate(keys))
+            except _DAMAGE:
+                self._discard(piece)
+
+    def _discard(self, piece: Path) -> None:
+        self._places = {key: place for key, place in self._places.items() if place[0] != piece}
+        with suppress(OSError):
+            piece.unlink()
+
+
+def _read_rows(piece: Path, numbers: np.ndarray, keys: list[bytes]) -> np.ndarray:
+    first, stop = numbers.min(), numbers.max() + 1
+    with h5py.File(piece, locking=False) as file:
+        rows = file["rows"][first:stop][numbers - first]
+        checksums = file["checksums"][()][numbers]
+    if not np.array_equal(checksums, _checksums(keys, rows)):
+        raise ValueError(f"{piece} fails its checksum")
+    return rows
+
+
+def _checksums(keys: list[bytes], rows: np.ndarray) -> np.ndarray:
+    """Cover each key with its row, so that a row can't turn up under another's key."""
+    flat = np.ascontiguousarray(rows).reshape(len(rows), -1)
+    sums = [zlib.crc32(row, zlib.crc32(key)) for key, row in zip(keys, flat, strict=True)]
+    return np.array(sums, dtype=np.uint32)

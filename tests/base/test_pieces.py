@@ -1,0 +1,63 @@
+import errno
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from featurelab.base.pieces import PieceStore
+
+KEYS = st.lists(st.text("abcé脳", min_size=1, max_size=2), max_size=8)
+
+
+def rows_of(keys):
+    return np.array([[sum(k.encode()), len(k), ord(k[0])] for k in keys], "f4").reshape(-1, 3)
+
+
+def read(store, keys):
+    out = np.full((len(keys), 3), -1, "f4")
+    found = store.read(keys, out)
+    np.testing.assert_array_equal(out, np.where(found[:, None], rows_of(keys), -1))
+    return found.tolist()
+
+
+@given(st.lists(KEYS, max_size=4), KEYS)
+def test_a_reader_sees_what_other_writers_add(tmp_path_factory, writes, wanted):
+    folder = tmp_path_factory.mktemp("store") / "rows"
+    reader, stored = PieceStore(folder), set()
+    for keys in [[], *writes]:
+        PieceStore(folder).write(keys, rows_of(keys))
+        stored.update(keys)
+        assert read(reader, wanted) == [key in stored for key in wanted]
+
+
+def test_damage_anywhere_costs_only_that_piece(tmp_path):
+    PieceStore(tmp_path).write(["a", "b"], rows_of("ab"))
+    (piece,) = tmp_path.iterdir()
+    whole = piece.read_bytes()
+    PieceStore(tmp_path).write(["c"], rows_of("c"))
+    lost = 0
+    for at in range(0, len(whole), 11):
+        flipped = whole[:at] + bytes([whole[at] ^ 0x10]) + whole[at + 1 :]
+        for damaged in (flipped, whole[:at], whole[:at].ljust(len(whole), b"\0")):
+            piece.write_bytes(damaged)
+            found = read(PieceStore(tmp_path), ["a", "b", "c"])
+            assert found[2]
+            lost += not all(found)
+    assert lost > len(whole) // 11
+
+
+def test_a_full_disk_leaves_earlier_pieces_and_no_litter(tmp_path, monkeypatch):
+    store = PieceStore(tmp_path)
+    store.write(["a"], rows_of("a"))
+
+    def fill_up(path, data):
+        path.write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    with pytest.raises(OSError, match=r"No space left.*Free some space"):
+        store.write(["b"], rows_of("b"))
+    assert len(list(tmp_path.iterdir())) == 1
+    assert read(store, ["a", "b"]) == [True, False]
