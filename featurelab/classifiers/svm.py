@@ -1,0 +1,204 @@
+"""Support vector machines whose kernels and predictions are matrix products."""
+
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.svm import SVC
+from sklearn.utils import check_random_state, check_scalar
+
+from featurelab.base.errors import InputError
+from featurelab.base.splits import make_splits
+from featurelab.classifiers.training import (
+    StandardizedMember,
+    TrainingSet,
+    row_blocks,
+    standardize,
+)
+
+_KERNELS = ("linear", "poly", "rbf")
+_ROUNDS = 4
+
+
+class KernelSVM(StandardizedMember):
+    """A one-vs-one SVM on standardised features, solved by libsvm on a precomputed kernel.
+
+    A class's score is its smallest margin against any other class, so a class that wins all its
+    duels wins. The probabilities are the softmax of the scores over a temperature.
+
+    Parameters
+    ----------
+    kernel : {"poly", "linear", "rbf"}
+        (1 + gamma x.z) ** degree, gamma x.z, or exp(-gamma |x - z|^2).
+    degree : int
+    C : float
+    gamma : float, optional
+        By default, one over the number of features.
+    class_weight : dict, "balanced" or None
+    max_rows : int
+        The most rows that libsvm sees at once; its kernel takes 8 * max_rows ** 2 bytes. Taller
+        data is fitted on a working set of the rows nearest the boundary.
+    calibrate : bool
+        Fit the temperature to out-of-fold scores. It never changes a predicted class.
+    cv : int, splitter or (train, test) pairs
+        The folds for calibration. They keep groups whole.
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    support_vectors_ : ndarray of shape (n_vectors, n_features), standardised
+    dual_coef_ : ndarray of shape (n_vectors, n_pairs)
+    intercept_ : ndarray of shape (n_pairs,)
+    gamma_, temperature_ : float
+    """
+
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
+
+    def __init__(
+        self,
+        kernel: str = "poly",
+        degree: int = 3,
+        C: float = 1.0,
+        gamma: float | None = None,
+        class_weight: Any = None,
+        max_rows: int = 8000,
+        calibrate: bool = False,
+        cv: Any = 5,
+        random_state: Any = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.degree = degree
+        self.C = C
+        self.gamma = gamma
+        self.class_weight = class_weight
+        self.max_rows = max_rows
+        self.calibrate = calibrate
+        self.cv = cv
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Fit to rows and labels. Calibration keeps each of `groups` on one side of its folds."""
+        return self.fit_shared(TrainingSet(X, y, groups))
+
+    def _fit(self, data: TrainingSet) -> None:
+        if self.kernel not in _KERNELS:
+            raise InputError(f"There is no kernel {self.kernel!r}. Choose from {_KERNELS}.")
+        check_scalar(self.degree, "degree", (int, np.integer), min_val=1)
+        check_scalar(self.max_rows, "max_rows", (int, np.integer), min_val=2 * len(data.classes))
+        self.gamma_ = 1 / data.X.shape[1] if self.gamma is None else float(self.gamma)
+        check_scalar(self.gamma_, "gamma", float, min_val=0, include_boundaries="neither")
+        if len(data.X) <= self.max_rows:
+            self._solve(data, slice(None))
+        else:
+            self._solve_working_set(data)
+        self.temperature_ = self._fit_temperature(data) if self.calibrate else 0.5
+
+    def _kernel(self, A: NDArray, B: NDArray) -> NDArray[np.float32]:
+        K = A @ B.T
+        if self.kernel == "rbf":
+            K -= np.einsum("ij,ij->i", A, A)[:, None] / 2
+            K -= np.einsum("ij,ij->i", B, B) / 2
+            K *= 2 * self.gamma_
+            return np.exp(K, out=K)
+        K *= self.gamma_
+        if self.kernel == "poly":
+            for row in range(0, len(K), 64):  # NumPy's `power` is far slower than multiplying.
+                block = K[row : row + 64]
+                block += 1
+                base = block.copy()
+                for _ in range(self.degree - 1):
+                    block *= base
+        return K
+
+    def _solve(self, data: TrainingSet, rows: Any) -> NDArray[np.intp]:
+        """Fit exactly on some rows, and return the positions of the support vectors in them."""
+        Z, codes = data.standardized[rows], data.codes[rows]
+        weights = dict(enumerate(data.class_weights(self.class_weight)))
+        solver = SVC(kernel="precomputed", C=self.C, class_weight=weights)
+        with config_context(assume_finite=True):
+            solver.fit(self._kernel(Z, Z).astype(np.float64), codes)
+
+        owner = codes[solver.support_]
+        pairs = list(combinations(range(len(data.classes)), 2))
+        dual = np.zeros((len(owner), len(pairs)), dtype=np.float32)
+        for pair, (first, second) in enumerate(pairs):
+            dual[owner == first, pair] = solver.dual_coef_[second - 1, owner == first]
+            dual[owner == second, pair] = solver.dual_coef_[first, owner == second]
+        sign = -1 if len(pairs) == 1 else 1  # scikit-learn flips the sign for two classes.
+        self.support_vectors_, self.dual_coef_ = Z[solver.support_], sign * dual
+        self.intercept_ = sign * solver.intercept_.astype(np.float32)
+        if self.kernel == "linear":
+            self.coef_ = self.gamma_ * self.support_vectors_.T @ self.dual_coef_
+        return solver.support_
+
+    def _solve_working_set(self, data: TrainingSet) -> None:
+        """Fit a sample, swap in the rows nearest the boundary, and keep the best round."""
+        rng, everyone = check_random_state(self.random_state), np.arange(len(data.X))
+        weights = data.class_weights(self.class_weight)[data.codes]
+        anchors = np.unique(data.codes, return_index=True)[1]  # No class may drop out.
+        rank, best, best_accuracy = rng.random_sample(len(data.X)), {}, -1.0
+        for _ in range(_ROUNDS):
+            rank[anchors] = -np.inf
+            rows = np.sort(np.argsort(rank)[: self.max_rows])
+            support = rows[self._solve(data, rows)]
+            margin = self._scores(data.standardized)[everyone, data.codes]
+            if (np.delete(margin, rows) >= 1).all():
+                return  # No row outside the set would be a support vector, so this is exact.
+            accuracy = np.average(margin > 0, weights=weights)
+            if accuracy > best_accuracy:
+                best, best_accuracy = dict(vars(self)), accuracy
+            # Random within the margin: the worst rows alone are mostly mislabelled ones.
+            rank = np.where(margin < 1, rng.random_sample(len(margin)), margin)
+            rank[support] -= 0.5
+        vars(self).update(best)
+
+    def _fit_temperature(self, data: TrainingSet) -> float:
+        scores, truth = [], []
+        for train, test in make_splits(self.cv, data.codes, data.groups):
+            if len(np.unique(data.codes[train])) == len(data.classes):
+                model = clone(self).set_params(calibrate=False)
+                model.fit(data.X[train], data.classes[data.codes[train]])
+                scores.append(model._scores(standardize(data.X[test], model.mean_, model.scale_)))
+                truth.append(data.codes[test])
+        if not scores:
+            raise InputError(
+                "Calibration found no fold that trains on every class. "
+                "Give each class at least two groups, or use calibrate=False."
+            )
+        held_out, codes = np.vstack(scores, dtype=float), np.concatenate(truth)
+
+        def loss(log_temperature: float) -> float:
+            logs = log_softmax(held_out / np.exp(log_temperature), axis=1)
+            return -logs[np.arange(len(codes)), codes].mean()
+
+        return float(np.exp(minimize_scalar(loss, bounds=(-3, 4), method="bounded").x))
+
+    def _scores(self, Z: NDArray[np.float32]) -> NDArray[np.float32]:
+        if self.kernel == "linear":
+            margins = Z @ self.coef_
+        else:
+            blocks = row_blocks(len(Z), len(self.support_vectors_))
+            margins = np.vstack(
+                [self._kernel(Z[rows], self.support_vectors_) @ self.dual_coef_ for rows in blocks]
+            )
+        pairs, signs = duels(len(self.classes_))
+        return ((margins + self.intercept_)[:, pairs] * signs).min(axis=2)
+
+    def _standardized_proba(self, Z: NDArray[np.float32]) -> NDArray:
+        return softmax(self._scores(Z).astype(np.float64) / self.temperature_, axis=1)
+
+
+def duels(n_classes: int) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    """Return each class's one-vs-one pairs, and the sign of a margin that favours the class.
+
+    Both have shape (n_classes, n_classes - 1).
+    """
+    first, second = np.triu_indices(n_classes, 1)
+    own = np.arange(n_classes)[:, None]
+    pairs = np.nonzero((first == own) | (second == own))[1].reshape(n_classes, -1)
+    return pairs, np.where(first[pairs] == own, 1, -1).astype(np.float32)
