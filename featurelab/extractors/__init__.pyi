@@ -1,0 +1,3 @@
+from .backbones.models import build_backbone as build_backbone
+from .backbones.records import BACKBONES as BACKBONES
+from .cnn import CNNExtractor as CNNExtractor

@@ -1,0 +1,1 @@
+"""The networks: one record a backbone, and one flat Keras builder a family."""

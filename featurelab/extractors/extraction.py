@@ -1,0 +1,121 @@
+"""All that decides an extractor's features, resolved. It needs no scikit-learn."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from numbers import Integral
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from featurelab.base.errors import InputError
+from featurelab.base.hashing import hash_values
+from featurelab.base.pieces import PieceStore
+from featurelab.datasets.preprocessing import Preprocessing
+from featurelab.extractors.columns import Block, plan_blocks
+from featurelab.extractors.keras_runtime import KerasRunner, has_gpu
+from featurelab.extractors.network import Network
+from featurelab.extractors.onnx_runtime import open_session, run_image
+
+_RUNTIMES = ("auto", "onnx", "keras")
+
+
+class Runner(NamedTuple):
+    """`each` runs on an image in the thread that decoded it; `batch`, on a list of its results."""
+
+    each: Callable[[np.ndarray], np.ndarray]
+    batch: Callable[[Sequence[np.ndarray]], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """A network, its preprocessing and its columns, and where to run and cache them."""
+
+    network: Network
+    preprocessing: Preprocessing
+    blocks: tuple[Block, ...]
+    store: str | Path | None
+    runtime: str
+    batch_size: int
+    mixed_precision: bool
+
+    @classmethod
+    def resolve(
+        cls,
+        backbone: Any,
+        layers: Any = "last",
+        pooling: str = "avg",
+        size: int | None = None,
+        store: str | Path | None = None,
+        *,
+        weights: str | Path | None = None,
+        runtime: str = "auto",
+        batch_size: int = 64,
+        mixed_precision: bool = False,
+        **preprocessing: Any,
+    ) -> "Extraction":
+        """Check the parameters of `CNNExtractor`, and find the weights."""
+        if runtime not in _RUNTIMES:
+            raise InputError(f"runtime is {runtime!r}; choose from: {', '.join(_RUNTIMES)}.")
+        if not isinstance(batch_size, Integral) or batch_size < 1:
+            raise InputError(f"batch_size is {batch_size!r}; give a whole number from 1.")
+        if mixed_precision and not isinstance(backbone, str):
+            raise InputError(
+                "mixed_precision needs a named backbone. Give your own model a dtype policy."
+            )
+        network = Network.resolve(backbone, size, weights)
+        steps = Preprocessing(network.size, **preprocessing)
+        blocks = plan_blocks(network.shapes(), layers, pooling)
+        mixed_precision = mixed_precision and _in_keras(runtime)
+        return cls(network, steps, blocks, store, runtime, batch_size, mixed_precision)
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return sum(block.width for block in self.blocks)
+
+    def feature_names(self) -> list[str]:
+        """Name each column by its backbone, stage, pooling and channel."""
+        return [name for block in self.blocks for name in block.names(self.network.name)]
+
+    def provenance(self) -> dict[str, Any]:
+        """Describe all that decides the features, in types that JSON holds."""
+        return {
+            "backbone": self.network.name,
+            "weights_hash": self.network.digest,
+            "stages": list(dict.fromkeys(block.stage for block in self.blocks)),
+            "pooling": list(dict.fromkeys(block.pooling for block in self.blocks)),
+            "preprocessing": asdict(self.preprocessing),
+            "mixed_precision": bool(self.mixed_precision),
+        }
+
+    def pieces(self) -> PieceStore | None:
+        """Open the part of the store that holds these features."""
+        if self.store is None:
+            return None
+        key = hash_values(self.network.key, self.provenance())
+        return PieceStore(Path(self.store).expanduser() / "features" / key)
+
+    def onnx_graph(self, columns: np.ndarray | None = None) -> Any:
+        """Return the ONNX graph from preprocessed images to some or all of the columns."""
+        from featurelab.extractors.graphs import feature_graph
+
+        return feature_graph(self.network.graph(), self.preprocessing.size, self.blocks, columns)
+
+    def runner(self) -> Runner:
+        """Load the network. The last few stay loaded, for the next fold or prediction."""
+        return _runner(self)
+
+
+def _in_keras(runtime: str) -> bool:
+    return has_gpu() if runtime == "auto" else runtime == "keras"
+
+
+@lru_cache(maxsize=2)
+def _runner(extraction: Extraction) -> Runner:
+    if _in_keras(extraction.runtime):
+        stages = extraction.network.keras_model(extraction.mixed_precision)
+        return Runner(np.asarray, KerasRunner(stages, extraction.blocks, extraction.batch_size))
+    session = open_session(extraction.onnx_graph().SerializeToString(), batch=1)
+    return Runner(lambda square: run_image(session, square)[0], np.stack)

@@ -1,0 +1,91 @@
+"""Running a network in Keras, in batches: the path for a GPU."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from featurelab.base.errors import InputError
+from featurelab.extractors.columns import Block
+from featurelab.extractors.quiet import import_keras
+
+
+@cache
+def has_gpu() -> bool:
+    """Tell whether Keras sees a GPU. Keras loads only on a machine with NVIDIA's driver."""
+    if not (Path("/proc/driver/nvidia").exists() or shutil.which("nvidia-smi")):
+        return False
+    keras = import_keras()
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        return bool(tf.config.list_physical_devices("GPU"))
+    if keras.backend.backend() == "torch":
+        import torch
+
+        return torch.cuda.is_available()
+    return any(device.startswith("gpu") for device in keras.distribution.list_devices())
+
+
+class KerasRunner:
+    """Turns preprocessed images into features, and halves its batch when memory runs out."""
+
+    def __init__(self, stages: Any, blocks: Sequence[Block], batch_size: int) -> None:
+        keras = import_keras()
+        ops = keras.ops
+        pixels = keras.Input(stages.input_shape[1:], dtype="uint8")  # A quarter of the transfer.
+        maps = keras.tree.flatten(stages(ops.cast(pixels, "float32")))
+        parts = []
+        for block in blocks:
+            x = ops.cast(maps[block.stage - 1], "float32")
+            if block.pooling == "flatten":
+                parts.append(ops.reshape(ops.transpose(x, (0, 3, 1, 2)), (-1, block.width)))
+            else:
+                parts.append((ops.mean if block.pooling == "avg" else ops.max)(x, axis=(1, 2)))
+        self.model = keras.Model(pixels, ops.concatenate(parts, axis=1))
+        self.batch_size = batch_size
+
+    def __call__(self, squares: Sequence[np.ndarray]) -> np.ndarray:
+        """Return one row for each uint8 image."""
+        rows: list[np.ndarray] = []
+        while len(rows) < len(squares):
+            batch = np.stack(squares[len(rows) : len(rows) + self.batch_size])
+            try:
+                with _full_precision():
+                    rows.extend(self.model.predict_on_batch(batch))
+            except Exception as error:
+                if not _is_out_of_memory(error):
+                    raise
+                if len(batch) == 1:
+                    raise InputError(
+                        f"One image of size {batch.shape[1]} doesn't fit in the device's memory. "
+                        'Use a smaller size or backbone, or runtime="onnx".'
+                    ) from error
+                self.batch_size = len(batch) // 2
+        return np.stack(rows)
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    """Know the errors of Python, TensorFlow, PyTorch and JAX, without importing them."""
+    names = ("MemoryError", "ResourceExhaustedError", "OutOfMemoryError")
+    return type(error).__name__ in names or "RESOURCE_EXHAUSTED" in str(error)
+
+
+@contextmanager
+def _full_precision() -> Iterator[None]:
+    """Keep TensorFlow from rounding float32 products to ten bits, as it does on recent GPUs."""
+    if import_keras().backend.backend() != "tensorflow":
+        yield
+        return
+    import tensorflow as tf
+
+    before = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(before)

@@ -1,0 +1,141 @@
+"""One network at one size, with what is cached about it so that Keras is seldom needed."""
+
+import json
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from featurelab.base.atomic import atomic_file
+from featurelab.base.errors import InputError
+from featurelab.base.hashing import hash_file, hash_values
+from featurelab.base.locations import cache_folder
+from featurelab.extractors.backbones.models import build_backbone
+from featurelab.extractors.backbones.records import find_backbone
+from featurelab.extractors.backbones.weights import find_weights
+from featurelab.extractors.quiet import import_keras
+
+# Raise this whenever a builder or the export changes, so that no cache serves the old results.
+_VERSION = 1
+
+Shape = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Network:
+    """A backbone's name, weights and size. Two are equal when they compute the same.
+
+    Attributes
+    ----------
+    name : str
+    size : int
+    digest : str
+        The hash of the weights, and of the architecture where it is the user's own.
+    source : Path, keras.Model or None
+        The weights file, the user's model, or None for weights that Keras fetches.
+    """
+
+    name: str
+    size: int
+    digest: str
+    source: Any = field(compare=False)
+
+    @classmethod
+    def resolve(cls, backbone: Any, size: int | None, weights: str | Path | None) -> "Network":
+        """Find the weights of a named backbone, or check a user's model."""
+        if isinstance(backbone, str):
+            file = find_weights(backbone, weights)
+            size = find_backbone(backbone).size if size is None else size
+            return cls(backbone, size, hash_file(file) if file else "keras", file)
+        if not isinstance(backbone, import_keras().Model) or weights is not None:
+            raise InputError(
+                f"backbone is a {type(backbone).__name__}, with weights={weights!r}. Give a "
+                "backbone's name, or a keras.Model that already holds its weights."
+            )
+        size = _input_size(backbone, size)
+        return cls(backbone.name, size, _hash_model(backbone), backbone)
+
+    @property
+    def key(self) -> str:
+        """A hash of all that decides the stages' values."""
+        return hash_values(_VERSION, self.name, int(self.size), self.digest)
+
+    def keras_model(self, mixed_precision: bool = False) -> Any:
+        """Return a model from pixels to a list of maps of shape (batch, rows, columns, channels)."""
+        return _keras_model(self, mixed_precision)
+
+    def shapes(self) -> list[Shape]:
+        """Return the rows, columns and channels of each stage."""
+        path = cache_folder() / "graphs" / f"{self.key}.json"
+        try:
+            return [tuple(shape) for shape in json.loads(path.read_bytes())]
+        except (FileNotFoundError, ValueError):
+            shapes = [stage.shape[1:] for stage in self.keras_model().outputs]
+        with atomic_file(path) as temporary:
+            temporary.write_text(json.dumps(shapes))
+        return shapes
+
+    def graph(self) -> bytes:
+        """Return the ONNX graph of the stages, exporting it unless an intact one is cached."""
+        from featurelab.extractors.graphs import export_stages
+
+        # Each is named by its own hash, since one with a flipped bit in its weights would load.
+        folder = cache_folder() / "graphs" / self.key
+        for path in folder.glob("*.onnx"):
+            graph = path.read_bytes()
+            if hash_values(graph) == path.stem:
+                return graph
+            path.unlink(missing_ok=True)
+        graph = export_stages(self.keras_model()).SerializeToString()
+        with atomic_file(folder / f"{hash_values(graph)}.onnx") as temporary:
+            temporary.write_bytes(graph)
+        return graph
+
+
+@lru_cache(maxsize=2)
+def _keras_model(network: Network, mixed_precision: bool) -> Any:
+    keras = import_keras()
+    if isinstance(network.source, keras.Model):
+        return _wrap(keras, network.source, network.size)
+    policy = keras.config.dtype_policy()
+    keras.config.set_dtype_policy("mixed_float16" if mixed_precision else "float32")
+    try:
+        return build_backbone(network.name, network.size, network.source)
+    finally:
+        keras.config.set_dtype_policy(policy)
+
+
+def _wrap(keras: Any, model: Any, size: int) -> Any:
+    """Give a user's model the inputs and outputs of our own."""
+    pixels = keras.Input((size, size, 3))
+    grey = _input_shape(model)[-1] == 1
+    x = keras.ops.mean(pixels, axis=-1, keepdims=True) if grey else pixels
+    stages = keras.tree.flatten(model(x))
+    for stage in stages:
+        if len(stage.shape) not in (2, 4) or None in stage.shape[1:]:
+            raise InputError(
+                f"{model.name} has an output of shape {stage.shape}. Each output must be (batch, "
+                "features) or (batch, rows, columns, channels)."
+            )
+    maps = [x if len(x.shape) == 4 else keras.layers.Reshape((1, 1, -1))(x) for x in stages]
+    return keras.Model(pixels, maps)
+
+
+def _input_shape(model: Any) -> Any:
+    return getattr(model, "input_shape", (None, None, None, 3))  # A subclassed model has none.
+
+
+def _input_size(model: Any, size: int | None) -> int:
+    shape = _input_shape(model)
+    if model.built and isinstance(shape, tuple) and len(shape) == 4 and shape[3] in (1, 3):
+        sides = {shape[1], shape[2], size} - {None}
+        if len(sides) == 1:
+            return sides.pop()
+    raise InputError(
+        f"{model.name} takes {shape if model.built else 'nothing yet'}, and size is {size}. Give a "
+        "built model with one square input of 1 or 3 channels, and a size if it leaves that open."
+    )
+
+
+def _hash_model(model: Any) -> str:
+    return hash_values(model.to_json(), *model.get_weights())
