@@ -28,7 +28,7 @@ Classes = Annotated[
     str,
     Option(
         "--classes",
-        help="Source of classes: auto, folders, sequence (T1, FLAIR...) or tumour (from masks).",
+        help="Source of classes: auto, folders, sequence (T1...), tumour (from masks) or none.",
     ),
 ]
 Series = Annotated[

@@ -4,15 +4,17 @@ import numpy as np
 
 from featurelab.datasets.references import Window
 
-_PERCENTILES = (0.5, 99.5)
+_PERCENTILES = (0.1, 99.9)
+_MAX_SAMPLE = 20_000_000
 
 
 def find_window(values: np.ndarray) -> Window:
     """Return the intensities that should become black and white."""
+    values = values.ravel(order="K")[:: values.size // _MAX_SAMPLE | 1]
     values = values[np.isfinite(values)] if values.dtype.kind == "f" else values
     if not values.size:
         return 0.0, 0.0
-    low, high = np.percentile(values, _PERCENTILES)
+    low, high = np.percentile(values, _PERCENTILES, method="inverted_cdf")
     if low == high:  # The content is a speck that the percentiles miss.
         low, high = values.min(), values.max()
     return float(low), float(high)

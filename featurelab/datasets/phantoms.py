@@ -38,7 +38,7 @@ def make_phantoms(
     """
     if n_patients < len(CLASSES) or slices < 1:
         raise InputError(
-            f"Got {n_patients} patients of {slices} slices; ask for at least 3 patients and 1 slice."
+            f"Got {n_patients} patients of {slices} slices; ask for at least 3 of 1 slice."
         )
     folder, rows = Path(folder), []
     for number in range(n_patients):

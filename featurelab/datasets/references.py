@@ -1,7 +1,7 @@
 """Light references to images, which scikit-learn can index and pickle."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from featurelab.base.hashing import hash_values
 Window = tuple[float, float]
 
 # Raise this whenever a file comes to read as other pixels, so that no cache serves the old ones.
-_READER_VERSION = 1
+_READER_VERSION = 2
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -31,6 +31,8 @@ class ImageRef:
         The slice or frame, from 0.
     window : (float, float) or None
         The intensities that become black and white, where a whole volume decides them.
+    stamp : int or None
+        The file's `file_stamp` when `key` was made, by which a later change is noticed.
     """
 
     path: Path
@@ -39,6 +41,7 @@ class ImageRef:
     group: str
     index: int | None = None
     window: Window | None = None
+    stamp: int | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:
         return f"ImageRef({self.name!r}, group={self.group!r})"
@@ -47,6 +50,12 @@ class ImageRef:
 def content_key(digest: str, index: int | None = None, window: Window | None = None) -> str:
     """Return the key of one image in the file whose bytes hash to `digest`."""
     return hash_values(f"{_READER_VERSION} {digest} {index} {window}".encode())
+
+
+def file_stamp(path: Path) -> int:
+    """Return a number that changes when the file is written to."""
+    status = path.stat()
+    return status.st_mtime_ns + status.st_size
 
 
 def reference_array(references: Sequence[ImageRef]) -> np.ndarray:

@@ -1,0 +1,87 @@
+"""What a column's name and values say about it."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from featurelab.base.errors import InputError
+
+MISSING = frozenset({"", "na", "n/a", "#n/a", "n.a.", "nan", "<na>", "null", "?"})
+_PLACEHOLDER = re.compile(r"anon(ymous|ymi[sz]ed)?|unknown|none|removed|redacted|no.?id|x{3,}|\W*")
+
+_ID_WORDS = "id|ids|uid|no|nr|num|number|code|name|names|identifier"
+_ROLES = {
+    "label": "(class|tumou?r|true|target)?(labels?|class|target|diagnosis|category|outcome)"
+    "|y|dx|tumou?rtype",
+    "file": "(image|img|file|scan|slice)+(path)?|files|images|path",
+    "series": "series(instance)?",
+    "accession": "acc(ession)?",
+    "patient": r"patients?|subjects?|subj|participant|case|person|donor|pid|mrn|brats\d*(subject)?"
+    "|(pat|pt)id",
+    "group": "groups?",
+    "fold": "(cv|k)?folds?",
+    "split": "split",
+    "id": f"{_ID_WORDS}|sample|record|row|index|unnamed0|",
+}
+_PATTERNS = {role: re.compile(f"({names})({_ID_WORDS})?") for role, names in _ROLES.items()}
+
+
+def role_of(name: str) -> str | None:
+    """Return what a column of this name usually holds: one of the keys of `_ROLES`, or None."""
+    plain = re.sub(r"[\W_]", "", name.casefold())
+    return next((role for role, pattern in _PATTERNS.items() if pattern.fullmatch(plain)), None)
+
+
+def fold_text(text: str) -> str:
+    """Return the form in which two spellings of one name compare equal."""
+    return unicodedata.normalize("NFKC", " ".join(text.split())).casefold()
+
+
+def find_column(path: Path, header: Sequence[str], name: str) -> int:
+    """Find the column that the user named."""
+    found = [i for i, other in enumerate(header) if other == name] or [
+        i for i, other in enumerate(header) if fold_text(other) == fold_text(name)
+    ]
+    if len(found) > 1:
+        raise InputError(f"{path} has {len(found)} columns named {name!r}; rename all but one.")
+    if not found:
+        raise InputError(f"{path} has no column {name!r}; choose from {some(header, 12)}.")
+    return found[0]
+
+
+def choose_column(
+    path: Path, header: Sequence[str], role: str, name: str | None, option: str
+) -> int | None:
+    """Find the column that the user named, or else the only one with this role."""
+    if name is not None:
+        return find_column(path, header, name)
+    found = [i for i, other in enumerate(header) if role_of(other) == role]
+    if len(found) > 1:
+        names = some(header[i] for i in found)
+        raise InputError(f"{path} has several {role} columns ({names}); choose with {option}.")
+    return found[0] if found else None
+
+
+def unify(values: Sequence[str], what: str, notes: list[str]) -> list[str]:
+    """Give values that differ only in letter case or spacing their commonest spelling."""
+    spellings: dict[str, str] = {}
+    counts = Counter(values).most_common()
+    usual = {value: spellings.setdefault(fold_text(value), value) for value, _ in counts}
+    if changed := [value for value in usual if usual[value] != value]:
+        notes.append(f"Merged {what} that differ only in letter case or spacing: {some(changed)}.")
+    return [usual[value] for value in values]
+
+
+def is_placeholder(patient: str) -> bool:
+    """Tell whether a patient id is blank, or a word that anonymisers leave."""
+    text = fold_text(patient)
+    return text in MISSING or bool(_PLACEHOLDER.fullmatch(text))
+
+
+def some(values: Iterable[object], limit: int = 5) -> str:
+    """Quote the first few values, for a message."""
+    values = list(values)
+    more = f" and {len(values) - limit:,} more" if len(values) > limit else ""
+    return ", ".join(repr(str(value)) for value in values[:limit]) + more

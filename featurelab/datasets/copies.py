@@ -1,0 +1,126 @@
+"""Finding copies of one picture: re-saved, resized, mirrored, or with another contrast.
+
+Comparing every pair closely would take hours, so the search narrows in two steps. One matrix
+product over a few low frequencies proposes pairs, and their edges confirm them.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+_FREQUENCIES = 12
+_TILE = 1024
+_BATCH = 256
+_MAX_PROPOSALS = 8  # For an image in a tile, so that thousands of look-alikes can't stall it.
+_PROPOSE = 0.95
+_ALIGNED = 0.88
+_CONFIRM = 0.93
+_MAX_LOCAL_CHANGE = 0.25
+_MIN_DETAIL = 0.08
+_FLIPS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
+
+
+class Sets:
+    """Disjoint sets of rows, each known by its lowest row."""
+
+    def __init__(self, size: int) -> None:
+        self._parent = np.arange(size)
+
+    def find(self, rows: np.ndarray) -> np.ndarray:
+        """Return the set of each row."""
+        roots = self._parent[rows]
+        while not np.array_equal(above := self._parent[roots], roots):
+            roots = above
+        self._parent[rows] = roots
+        return roots
+
+    def join(self, first: np.ndarray, second: np.ndarray) -> None:
+        """Merge the sets of `first[i]` and `second[i]`, for every i."""
+        while len(first):
+            first, second = self.find(first), self.find(second)
+            apart = first != second
+            first, second = np.maximum(first, second)[apart], np.minimum(first, second)[apart]
+            np.minimum.at(self._parent, first, second)
+
+
+def has_detail(thumbnails: np.ndarray) -> np.ndarray:
+    """Tell which images show enough to be told apart; specks and blanks all look alike."""
+    shares = [
+        (np.abs(np.diff(thumbnails[start : start + _TILE].astype(np.int16))) > 1).mean(axis=(1, 2))
+        for start in range(0, len(thumbnails), _TILE)
+    ]
+    return np.concatenate(shares) >= _MIN_DETAIL
+
+
+def join_copies(thumbnails: np.ndarray, sets: Sets) -> list[tuple[int, int]]:
+    """Merge the sets that share a picture, and return the pairs of rows that showed it."""
+    spectra = _spectra(thumbnails)
+    spectra[~has_detail(thumbnails)] = 0
+    # Mirroring a picture only changes the signs of its odd frequencies.
+    odd = np.arange(_FREQUENCIES) % 2
+    signs = np.float32([np.outer(down**odd, across**odd).ravel() for down, across in _FLIPS])
+    pairs = []
+    for first, second in _proposals(spectra, sets):
+        agreement = (spectra[first] * spectra[second]) @ signs.T
+        for flip, (down, across) in enumerate(_FLIPS):
+            chosen = (agreement[:, flip] > _ALIGNED) & (sets.find(first) != sets.find(second))
+            if chosen.any():
+                a, b = first[chosen], second[chosen]
+                same = are_copies(thumbnails[a], thumbnails[b, ::down, ::across])
+                sets.join(a[same], b[same])
+                pairs += zip(a[same].tolist(), b[same].tolist(), strict=True)
+    return pairs
+
+
+def are_copies(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Tell which pairs of thumbnails have the same edges, overall and in every region."""
+    a, b = _edges(first), _edges(second)
+    products = [np.einsum("ncij,ncij->n", *pair) for pair in ((a, b), (a, a), (b, b))]
+    same = products[0] > _CONFIRM * np.sqrt(products[1] * products[2])
+    # Two heads can agree nearly everywhere and differ by one lesion.
+    change = ((a[same] - b[same]) ** 2).sum(axis=1)
+    for axis in (1, 2):
+        change = np.add.reduceat(change, np.arange(0, change.shape[axis], 4), axis=axis) / 4
+    same[same] = change.max(axis=(1, 2)) < _MAX_LOCAL_CHANGE
+    return same
+
+
+def _edges(thumbnails: np.ndarray) -> np.ndarray:
+    """Return gradients of nearly even length: contrast drops out, and the skull can't dominate."""
+    x = thumbnails.astype(np.float32)
+    edges = np.stack([x[:, 1:, 1:] - x[:, :-1, :-1], x[:, 1:, :-1] - x[:, :-1, 1:]], axis=1)
+    length = np.sqrt((edges**2).sum(axis=1, keepdims=True))
+    return edges / (length + 0.5 * length.mean(axis=(2, 3), keepdims=True) + 1e-6)
+
+
+def _spectra(thumbnails: np.ndarray) -> np.ndarray:
+    """Return each image's lowest cosine frequencies, weighted toward detail, at unit length."""
+    size, frequency = thumbnails.shape[1], np.arange(_FREQUENCIES)
+    basis = np.cos(np.outer(frequency, np.arange(size) + 0.5) * np.pi / size).astype(np.float32)
+    basis[0] /= np.sqrt(2)
+    weights = np.hypot(frequency, frequency[:, None])
+    spectra = np.empty((len(thumbnails), _FREQUENCIES**2), dtype=np.float32)
+    for start in range(0, len(spectra), _TILE):
+        # The square root evens out differences of contrast.
+        roots = np.sqrt(thumbnails[start : start + _TILE], dtype=np.float32)
+        block = (basis @ roots @ basis.T * weights).reshape(len(roots), -1)
+        spectra[start : start + _TILE] = block / (np.linalg.norm(block, axis=1)[:, None] + 1e-6)
+    return spectra
+
+
+def _proposals(spectra: np.ndarray, sets: Sets) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield batches of pairs, from different sets, whose frequencies have like magnitudes."""
+    for top in range(0, len(spectra), _TILE):
+        block = np.abs(spectra[top : top + _TILE])
+        for left in range(0, top + 1, _TILE):
+            scores = block @ np.abs(spectra[left : left + _TILE]).T
+            rows, columns = np.divmod(np.flatnonzero(scores > _PROPOSE), scores.shape[1])
+            first, second = rows + top, columns + left
+            wanted = np.flatnonzero((first > second) & (sets.find(first) != sets.find(second)))
+            wanted = wanted[np.lexsort((-scores[rows[wanted], columns[wanted]], rows[wanted]))]
+            rank = np.arange(len(wanted)) - np.searchsorted(rows[wanted], rows[wanted])
+            # Best matches first: once they are joined, most of the others need no check.
+            wanted = wanted[np.argsort(rank, kind="stable")[: (rank < _MAX_PROPOSALS).sum()]]
+            for start in range(0, len(wanted), _BATCH):
+                batch = wanted[start : start + _BATCH]
+                yield first[batch], second[batch]

@@ -1,0 +1,88 @@
+"""Groups that no split may divide: patients, joined wherever they share a picture."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from featurelab.datasets.columns import some
+from featurelab.datasets.copies import Sets, has_detail, join_copies
+from featurelab.datasets.survey import Slice
+
+_REPEAT_SCAN = re.compile(r"(?<=\d)[A-Z]$")
+
+
+def make_groups(
+    slices: Sequence[Slice],
+    thumbnails: np.ndarray,
+    units: Sequence[str],
+    target: Sequence[str],
+    notes: list[str],
+) -> list[str]:
+    """Name each image's group, after the first of the `units` (patients, or stacks) in it."""
+    rows = np.arange(len(slices))
+    sets = Sets(len(rows))
+    sets.join(rows, _first_rows(units))
+    # Figshare's ids that differ by a last letter look like one person's repeat scans.
+    people = [
+        _REPEAT_SCAN.sub("", unit) if item.header.format == "figshare" else unit
+        for item, unit in zip(slices, units, strict=True)
+    ]
+    sets.join(rows, _first_rows(people))
+    before = _count(sets, rows)
+    if merged := len(set(units)) - before:
+        notes.append(f"Joined {merged} patient id(s) to others that differ only by a last letter.")
+
+    # A blank picture that many patients share is no reason to join them.
+    telling = has_detail(thumbnails) | [s.name == u for s, u in zip(slices, units, strict=True)]
+    twins = _first_rows([s.key if telling[row] else row for row, s in enumerate(slices)])
+    new = np.flatnonzero(sets.find(rows) != sets.find(twins))
+    sets.join(rows, twins)
+    pairs = [*zip(new.tolist(), twins[new].tolist(), strict=True), *join_copies(thumbnails, sets)]
+    if pairs:
+        examples = [f"{slices[a].name} = {slices[b].name}" for a, b in pairs[:2]]
+        notes.append(
+            f"Found copies of the same pictures, such as {some(examples)}. Keeping them together "
+            f"turns {before:,} groups into {_count(sets, rows):,}."
+        )
+    if clashes := [(a, b) for a, b in pairs if target[a] != target[b]]:
+        examples = [f"{slices[a].name} = {slices[b].name}" for a, b in clashes]
+        notes.append(f"Some copies have different labels, so check them: {some(examples, 3)}.")
+    return [units[row] for row in sets.find(rows).tolist()]
+
+
+def mend_folds(folds: Sequence[str], groups: Sequence[str], notes: list[str]) -> list[str]:
+    """Move each group that straddles folds into the fold that has most of it."""
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for group, fold in zip(groups, folds, strict=True):
+        counts[group][fold] += 1
+    home = {group: own.most_common(1)[0][0] for group, own in counts.items()}
+    mended = [home[group] for group in groups]
+    if divided := [group for group, own in counts.items() if len(own) > 1]:
+        moved = sum(old != new for old, new in zip(folds, mended, strict=True))
+        notes.append(
+            f"{len(divided):,} group(s) lay in more than one of the given folds ({some(divided)}); "
+            f"moved {moved:,} image(s) so that each lies in one."
+        )
+    return mended
+
+
+def note_split(split: Sequence[str], groups: Sequence[str], notes: list[str]) -> None:
+    """Say how many held-out images share a group with the training side."""
+    trained = {group for group, side in zip(groups, split, strict=True) if side == "train"}
+    held_out = [group for group, side in zip(groups, split, strict=True) if side != "train"]
+    if leaked := sum(group in trained for group in held_out):
+        notes.append(
+            f"{leaked:,} of the {len(held_out):,} images outside the training side share a patient "
+            "or a picture with it, so a score on the given split would be inflated."
+        )
+
+
+def _first_rows(values: Sequence[Hashable]) -> np.ndarray:
+    first: dict[Hashable, int] = {}
+    return np.array([first.setdefault(value, row) for row, value in enumerate(values)])
+
+
+def _count(sets: Sets, rows: np.ndarray) -> int:
+    return int((sets.find(rows) == rows).sum())

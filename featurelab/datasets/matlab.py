@@ -1,0 +1,58 @@
+"""MATLAB files, v5 and v7.3, as one mapping of arrays."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+
+@contextmanager
+def open_matlab(path: Path, struct: str | None = None) -> Iterator[dict[str, Any]]:
+    """Yield a file's variables, or the fields of one struct, for `matlab_array` to read.
+
+    v7.3 variables stay on disk until then, so their shapes can be checked first.
+    """
+    if h5py.is_hdf5(path):
+        with h5py.File(path, locking=False) as file:
+            group = file.get(struct, {}) if struct else file
+            yield {name: group[name] for name in group if not name.startswith("#")}
+        return
+
+    from scipy.io import loadmat
+
+    variables = loadmat(path, variable_names=[struct] if struct else None)
+    if struct in variables:
+        record = variables[struct]
+        variables = {name: record[name].item() for name in record.dtype.names or ()}
+    yield {name: value for name, value in variables.items() if not name.startswith("__")}
+
+
+def matlab_array(variable: Any) -> Any:
+    """Return numbers in MATLAB's own orientation, and text as an array of strings."""
+    if isinstance(variable, h5py.Group):
+        if "MATLAB_sparse" not in variable.attrs:
+            raise ValueError(f"{variable.name} is a struct, not an array")
+        from scipy.sparse import csc_array
+
+        data, rows, starts = (variable[name][()] for name in ("data", "ir", "jc"))
+        shape = (int(variable.attrs["MATLAB_sparse"]), len(starts) - 1)
+        return csc_array((data, rows, starts), shape=shape)
+    if isinstance(variable, h5py.Dataset):
+        if "MATLAB_object_decode" in variable.attrs:
+            raise ValueError(f"{variable.name} is a MATLAB object, not numbers or a cellstr")
+        if variable.attrs.get("MATLAB_empty"):
+            return np.array([""])
+        values = variable[()].T
+        if variable.attrs.get("MATLAB_class") == b"char":
+            return np.array([row.astype("<u2").tobytes().decode("utf-16-le") for row in values])
+        if values.dtype != object:
+            return values
+        cells = [matlab_array(variable.file[cell]) for cell in values.flat]
+    elif variable.dtype == object:
+        cells = list(variable.flat)
+    else:
+        return variable
+    return np.array([cell.item() if cell.size else "" for cell in cells])
