@@ -6,3 +6,5 @@ from .pixels import image_key as image_key
 from .pixels import read_pixels as read_pixels
 from .preprocessing import Preprocessing as Preprocessing
 from .references import ImageRef as ImageRef
+from .tables import Table as Table
+from .tables import load_table as load_table
