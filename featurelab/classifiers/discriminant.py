@@ -80,6 +80,6 @@ class Discriminant(StandardizedMember):
         factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
         return cho_solve(factor, targets, check_finite=False)
 
-    def _standardized_proba(self, Z: NDArray[np.float32]) -> NDArray:
+    def _standardized_proba(self, Z: NDArray) -> NDArray:
         scores = (Z @ self.weights_ + self.bias_).reshape(len(Z), -1, len(self.classes_))
         return softmax(scores.astype(np.float64), axis=2).mean(axis=1)

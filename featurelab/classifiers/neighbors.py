@@ -32,7 +32,7 @@ class NearestNeighbors(StandardizedMember):
         self.rows_, self.codes_ = data.standardized, data.codes
         self.bias_ = -np.einsum("ij,ij->i", self.rows_, self.rows_) / 2
 
-    def _standardized_proba(self, Z: NDArray[np.float32]) -> NDArray:
+    def _standardized_proba(self, Z: NDArray) -> NDArray:
         votes = np.zeros((len(Z), len(self.classes_)))
         for block in row_blocks(len(Z), len(self.rows_)):
             nearness = Z[block] @ self.rows_.T + self.bias_

@@ -12,20 +12,23 @@ from sklearn.neural_network import MLPClassifier
 
 from featurelab.classifiers.training import StandardizedMember, TrainingSet
 
+Layer = tuple[NDArray[np.float32], NDArray[np.float32]]
+
+
+def as_layers(weights: list[NDArray], biases: list[NDArray]) -> list[Layer]:
+    """Pair weights with biases, giving the last layer one output a class."""
+    if weights[-1].shape[1] == 1:  # A sigmoid is a softmax whose first score is zero.
+        weights = [*weights[:-1], np.pad(weights[-1], [(0, 0), (1, 0)])]
+        biases = [*biases[:-1], np.pad(biases[-1], (1, 0))]
+    return [(w.astype("f4"), b.astype("f4")) for w, b in zip(weights, biases, strict=True)]
+
 
 class DenseLayers(StandardizedMember):
     """Fitted `layers_`, a list of (weights, bias), with ReLU between them and softmax after."""
 
-    def _keep(self, weights: list[NDArray], biases: list[NDArray]) -> None:
-        if weights[-1].shape[1] == 1:  # A sigmoid is a softmax whose first score is zero.
-            weights = [*weights[:-1], np.pad(weights[-1], [(0, 0), (1, 0)])]
-            biases = [*biases[:-1], np.pad(biases[-1], (1, 0))]
-        self.layers_ = [
-            (w.astype(np.float32), b.astype(np.float32))
-            for w, b in zip(weights, biases, strict=True)
-        ]
+    layers_: list[Layer]
 
-    def _standardized_proba(self, Z: NDArray[np.float32]) -> NDArray:
+    def _standardized_proba(self, Z: NDArray) -> NDArray:
         *hidden, (last, last_bias) = self.layers_
         for weights, bias in hidden:
             Z = np.maximum(Z @ weights + bias, 0)
@@ -93,7 +96,7 @@ class Network(DenseLayers):
             warnings.simplefilter("ignore", ConvergenceWarning)
             solver.fit(data.standardized, data.codes, data.row_weights(self.class_weight))
         self.n_iter_ = solver.n_iter_
-        self._keep(solver.coefs_, solver.intercepts_)
+        self.layers_ = as_layers(solver.coefs_, solver.intercepts_)
 
 
 class Logistic(DenseLayers):
@@ -116,4 +119,4 @@ class Logistic(DenseLayers):
         solver = LogisticRegression(C=self.C, max_iter=self.max_iter)
         solver.fit(data.standardized, data.codes, data.row_weights(self.class_weight))
         self.n_iter_ = int(solver.n_iter_[0])
-        self._keep([solver.coef_.T], [solver.intercept_])
+        self.layers_ = as_layers([solver.coef_.T], [solver.intercept_])

@@ -98,7 +98,7 @@ class KernelSVM(StandardizedMember):
             self._solve_working_set(data)
         self.temperature_ = self._fit_temperature(data) if self.calibrate else 0.5
 
-    def _kernel(self, A: NDArray, B: NDArray) -> NDArray[np.float32]:
+    def _kernel(self, A: NDArray, B: NDArray) -> NDArray:
         K = A @ B.T
         if self.kernel == "rbf":
             K -= np.einsum("ij,ij->i", A, A)[:, None] / 2
@@ -178,7 +178,7 @@ class KernelSVM(StandardizedMember):
 
         return float(np.exp(minimize_scalar(loss, bounds=(-3, 4), method="bounded").x))
 
-    def _scores(self, Z: NDArray[np.float32]) -> NDArray[np.float32]:
+    def _scores(self, Z: NDArray) -> NDArray:
         if self.kernel == "linear":
             margins = Z @ self.coef_
         else:
@@ -189,7 +189,7 @@ class KernelSVM(StandardizedMember):
         pairs, signs = duels(len(self.classes_))
         return ((margins + self.intercept_)[:, pairs] * signs).min(axis=2)
 
-    def _standardized_proba(self, Z: NDArray[np.float32]) -> NDArray:
+    def _standardized_proba(self, Z: NDArray) -> NDArray:
         return softmax(self._scores(Z).astype(np.float64) / self.temperature_, axis=1)
 
 

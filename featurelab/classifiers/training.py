@@ -16,7 +16,6 @@ from featurelab.base.errors import InputError
 
 FLOATS = [np.float64, np.float32]
 _BLOCK_CELLS = 2**21
-_BINS = 32
 
 
 def row_blocks(n_rows: int, width: int) -> list[slice]:
@@ -24,11 +23,11 @@ def row_blocks(n_rows: int, width: int) -> list[slice]:
     return list(gen_batches(n_rows, max(256, _BLOCK_CELLS // max(width, 1))))
 
 
-def standardize(X: NDArray, mean: NDArray, scale: NDArray) -> NDArray[np.float32]:
-    """Scale to float32. Centring comes first, so a large offset costs float64 input no digits."""
-    Z = np.empty(X.shape, dtype=np.float32)
+def standardize(X: NDArray, mean: NDArray, scale: NDArray, dtype: Any = None) -> NDArray:
+    """Centre in the precision of `X`, so that a large offset costs no digits, and then scale."""
+    Z = np.empty(X.shape, dtype=dtype or X.dtype)
     np.subtract(X, mean.astype(X.dtype), out=Z, casting="same_kind")
-    Z *= (1 / scale).astype(np.float32)
+    Z *= (1 / scale).astype(Z.dtype)
     return Z
 
 
@@ -59,7 +58,7 @@ class TrainingSet:
 
     @cached_property
     def standardized(self) -> NDArray[np.float32]:
-        return standardize(self.X, self.mean, self.scale)
+        return standardize(self.X, self.mean, self.scale, np.float32)
 
     @cached_property
     def class_means(self) -> NDArray[np.float32]:
@@ -87,14 +86,15 @@ class TrainingSet:
         An edge lies midway between two values, so rounding can't move tied rows across it.
         """
         n_rows, n_features = self.X.shape
-        edges = np.empty((_BINS - 1, n_features), dtype=np.float32)
+        n_bins = int(np.clip(4096 // n_features, 32, 255))  # Narrow tables can afford more.
+        edges = np.empty((n_bins - 1, n_features), dtype=np.float32)
         bins = np.empty(self.X.shape, dtype=np.float32, order="F")
-        quantiles = np.arange(1, _BINS) * n_rows // _BINS
+        quantiles = np.arange(1, n_bins) * n_rows // n_bins
         for index in range(n_features):
             column = self.X[:, index].astype(np.float32)
             values, rank, counts = np.unique(column, return_inverse=True, return_counts=True)
-            cuts = np.arange(_BINS - 1)
-            if len(values) > _BINS:
+            cuts = np.arange(n_bins - 1)
+            if len(values) > n_bins:
                 cuts = np.searchsorted(counts.cumsum(), quantiles)
             cuts = np.minimum(cuts, max(len(values) - 2, 0))
             low, high = values[cuts], values[np.minimum(cuts + 1, len(values) - 1)]
@@ -146,7 +146,10 @@ class Member(ClassifierMixin, BaseEstimator, ABC):
 
 
 class StandardizedMember(Member):
-    """A member that works on standardised float32 rows. Fitted: `mean_` and `scale_`."""
+    """A member that standardises with `mean_` and `scale_`.
+
+    It trains in float32, and predicts in the precision of its input.
+    """
 
     def fit_shared(self, data: TrainingSet) -> Self:
         self.mean_, self.scale_ = data.mean, data.scale
@@ -156,4 +159,4 @@ class StandardizedMember(Member):
         return self._standardized_proba(standardize(X, self.mean_, self.scale_))
 
     @abstractmethod
-    def _standardized_proba(self, Z: NDArray[np.float32]) -> NDArray: ...
+    def _standardized_proba(self, Z: NDArray) -> NDArray: ...

@@ -8,7 +8,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.tree import DecisionTreeClassifier
 
 from featurelab.base.threads import thread_count
-from featurelab.classifiers.training import Member, TrainingSet
+from featurelab.classifiers.training import Member, TrainingSet, row_blocks
 
 
 class _Voting(Member):
@@ -33,20 +33,30 @@ class Tree(_Voting):
     Parameters
     ----------
     max_splits : int
+    min_weight_fraction_leaf : float
+        The smallest share of the rows' weight that a leaf may hold.
     class_weight : dict, "balanced" or None
     random_state : int, RandomState or None
     """
 
     def __init__(
-        self, max_splits: int = 100, class_weight: Any = None, random_state: Any = 0
+        self,
+        max_splits: int = 100,
+        min_weight_fraction_leaf: float = 0.0,
+        class_weight: Any = None,
+        random_state: Any = 0,
     ) -> None:
         self.max_splits = max_splits
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.class_weight = class_weight
         self.random_state = random_state
 
     def _fit(self, data: TrainingSet) -> None:
-        leaves = self.max_splits + 1
-        tree = DecisionTreeClassifier(max_leaf_nodes=leaves, random_state=self.random_state)
+        tree = DecisionTreeClassifier(
+            max_leaf_nodes=self.max_splits + 1,
+            min_weight_fraction_leaf=self.min_weight_fraction_leaf,
+            random_state=self.random_state,
+        )
         self._grow(tree, data, self.class_weight)
 
 
@@ -97,9 +107,14 @@ class BoostedTrees(Member):
         Rounds; with more than two classes, each grows a tree a class.
     max_splits : int
     learning_rate : float
-    max_bins : int
     class_weight : dict, "balanced" or None
     random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    edges_ : ndarray of shape (n_bins - 1, n_features)
+    estimator_ : HistGradientBoostingClassifier
+        It takes bin numbers: how many of its column's edges a value exceeds.
     """
 
     def __init__(
@@ -107,28 +122,30 @@ class BoostedTrees(Member):
         n_estimators: int = 30,
         max_splits: int = 20,
         learning_rate: float = 0.1,
-        max_bins: int = 15,
         class_weight: Any = None,
         random_state: Any = 0,
     ) -> None:
         self.n_estimators = n_estimators
         self.max_splits = max_splits
         self.learning_rate = learning_rate
-        self.max_bins = max_bins
         self.class_weight = class_weight
         self.random_state = random_state
 
     def _fit(self, data: TrainingSet) -> None:
+        self.edges_, bins = data.binned
         self.estimator_ = HistGradientBoostingClassifier(
             max_iter=self.n_estimators,
             max_leaf_nodes=self.max_splits + 1,
             learning_rate=self.learning_rate,
-            max_bins=self.max_bins,
+            max_bins=len(self.edges_) + 1,
             # The usual 20 rows a leaf would leave a small table with no split at all.
             min_samples_leaf=int(np.clip(len(data.X) // 20, 1, 20)),
             early_stopping=False,
             random_state=self.random_state,
-        ).fit(data.X, data.codes, data.row_weights(self.class_weight))
+        ).fit(bins, data.codes, data.row_weights(self.class_weight))
 
     def _proba(self, X: NDArray) -> NDArray:
-        return self.estimator_.predict_proba(X)
+        rows = X.astype(np.float32, copy=False)[:, None]
+        above = (rows[block] > self.edges_ for block in row_blocks(len(X), self.edges_.size))
+        bins = np.vstack([block.view(np.uint8).sum(axis=1, dtype=np.uint8) for block in above])
+        return self.estimator_.predict_proba(bins)

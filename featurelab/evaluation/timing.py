@@ -1,0 +1,156 @@
+"""How long a model takes to predict: one row and batches, whole and by step."""
+
+import copy
+import dataclasses
+import time
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from threadpoolctl import threadpool_limits
+
+from featurelab.base.errors import InputError
+from featurelab.base.threads import thread_count
+
+
+class Spread(NamedTuple):
+    """Microseconds a row: the median of the repeats, and their quartiles."""
+
+    median: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Latency:
+    """The time of calls of one size.
+
+    Attributes
+    ----------
+    rows : int
+        The rows in each call.
+    total : Spread
+        From the model's input to the label.
+    steps : dict of str to Spread
+        Each step of a Pipeline, in order. Any other model is one step.
+    """
+
+    rows: int
+    total: Spread
+    steps: dict[str, Spread]
+
+    @property
+    def classifier(self) -> Spread:
+        """The last step alone."""
+        return list(self.steps.values())[-1]
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The `Latency` of a `single` row and of a `batch`, on so many `threads`."""
+
+    single: Latency
+    batch: Latency
+    threads: int
+
+
+def time_prediction(
+    model: Any,
+    X: Any,
+    *,
+    batch_size: int = 256,
+    repeats: int = 7,
+    warmup: int = 1,
+    threads: int | None = None,
+) -> Timing:
+    """Time `predict`, for one row and for a batch.
+
+    Feature stores are bypassed, so an image's time is always that from file to label.
+
+    Parameters
+    ----------
+    model : fitted estimator, Pipeline or search, or the result of `load_model`
+        It is left unchanged. One that can't predict is timed on `transform`.
+    X : array-like
+        What the model predicts from. Only its first rows are used.
+    batch_size : int
+        The rows in a batch, or all of `X` if it has fewer.
+    repeats : int
+        Timed calls of each size.
+    warmup : int
+        Untimed calls before them.
+    threads : int, optional
+        For BLAS, OpenMP, extractors and exported models; by default, one a core.
+
+    Returns
+    -------
+    Timing
+        `timing.batch.total.median` is microseconds a row; `timing.batch.classifier.median` is the
+        last step's share.
+    """
+    options = {"repeats": repeats, "warmup": warmup, "threads": thread_count(threads)}
+    single, batch = (measure_latency(model, X, rows, **options) for rows in (1, batch_size))
+    return Timing(single, batch, options["threads"])
+
+
+def measure_latency(
+    model: Any, X: Any, rows: int, *, repeats: int = 7, warmup: int = 1, threads: int | None = None
+) -> Latency:
+    """Time calls of one size. The parameters are those of `time_prediction`."""
+    available = X.shape[0] if hasattr(X, "shape") else len(X)
+    if min(rows, repeats, available) < 1 or warmup < 0:
+        raise InputError(
+            f"Timing got batch_size={rows}, repeats={repeats}, warmup={warmup} and {available} "
+            "rows; warmup must be at least 0, and the others at least 1."
+        )
+    rows, threads = min(rows, available), thread_count(threads)
+    names, steps = zip(*pipeline_steps(_uncached(model, threads)), strict=True)
+    last = getattr(steps[-1], "predict", None) or steps[-1].transform
+    calls = [*(step.transform for step in steps[:-1]), last]
+    elapsed = np.empty((warmup + repeats, len(calls)))
+    with threadpool_limits(threads):
+        for repeat, times in enumerate(elapsed):
+            # Single calls move on through X, since one file may be unusually quick to decode.
+            start = repeat % available if rows == 1 else 0
+            data = getattr(X, "iloc", X)[start : start + rows]
+            for index, call in enumerate(calls):
+                began = time.perf_counter()
+                data = call(data)
+                times[index] = time.perf_counter() - began
+    per_row = elapsed[warmup:] * 1e6 / rows
+    by_step = dict(zip(names, map(_spread, per_row.T), strict=True))
+    return Latency(rows, _spread(per_row.sum(axis=1)), by_step)
+
+
+def _spread(times: np.ndarray) -> Spread:
+    return Spread(*np.percentile(times, [50, 25, 75]).tolist())
+
+
+def pipeline_steps(model: Any, name: str = "") -> list[tuple[str, Any]]:
+    """List the steps that predicting runs, looking inside nested Pipelines and fitted searches."""
+    if model is None or isinstance(model, str):
+        return []
+    if hasattr(model, "best_estimator_"):
+        return pipeline_steps(model.best_estimator_, name)
+    if not isinstance(model, Pipeline):
+        return [(name or type(model).__name__.lower(), model)]
+    prefix = f"{name}__" if name else ""
+    return [pair for inner, step in model.steps for pair in pipeline_steps(step, prefix + inner)]
+
+
+def _uncached(value: Any, threads: int) -> Any:
+    """Copy a model, sharing its arrays, so that whatever reads images has no store and `threads`."""
+    if type(value) in (list, tuple):
+        return type(value)(_uncached(item, threads) for item in value)
+    if not isinstance(value, BaseEstimator) and not hasattr(value, "predict"):
+        return value
+    twin = copy.copy(value)
+    fields = getattr(twin, "__dict__", {})
+    fields.update({key: _uncached(item, threads) for key, item in fields.items()})
+    if "extraction_" in fields:
+        fields.update(store=None, extraction_=dataclasses.replace(twin.extraction_, store=None))
+    if "extraction_" in fields or "preprocessing" in fields:
+        fields.update(n_jobs=threads, verbose=False)
+    return twin

@@ -1,0 +1,84 @@
+"""A fitted pipeline as one ONNX file."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from featurelab.base.atomic import atomic_file
+from featurelab.base.errors import InputError
+from featurelab.export.graph import Features, Graph
+from featurelab.export.heads import add_classifier
+from featurelab.export.metadata import KEY, TABLE_INPUT, Metadata, image_input
+from featurelab.export.predictor import Predictor
+from featurelab.export.steps import Plan
+
+
+def export_model(pipeline: Any, path: str | Path) -> Path:
+    """Save a fitted pipeline or classifier as one ONNX file, which `load_model` opens.
+
+    Each network is cut after the last stage in use. Selection, imputation, scaling and PCA become
+    one map, which is folded into the classifier's first layer where that is cheaper.
+
+    Parameters
+    ----------
+    pipeline : estimator
+        From images or from a table. A fitted search exports its best estimator.
+    path : str or Path
+        Replaced only once the new file is complete.
+
+    Returns
+    -------
+    path : Path
+
+    Raises
+    ------
+    InputError
+        Naming the first step that can't be exported.
+    """
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give a file name, such as {path / 'model.onnx'}.")
+    plan, graph = Plan(pipeline), Graph()
+    classes = np.asarray(plan.classifier.classes_).tolist()
+    classes = [label.item() if isinstance(label, np.generic) else label for label in classes]
+    used, order = np.unique(plan.features.columns, return_inverse=True)
+    if plan.extractors:
+        raw, preprocessing = _add_networks(graph, plan, used)
+        metadata, dtype = Metadata(classes, preprocessing), np.dtype(np.float32)
+    else:
+        raw = graph.input(TABLE_INPUT, onnx.TensorProto.DOUBLE, ["rows", len(used)])
+        names = plan.feature_names and [plan.feature_names[column] for column in used]
+        imputes = not np.isnan(plan.features.fill).any()
+        metadata = Metadata(classes, [], plan.n_features, used.tolist(), names, imputes)
+        dtype = np.dtype(np.float64)
+    if not np.array_equal(order, np.arange(len(used))):
+        raw = graph.add("Gather", raw, graph.constant(order, np.int64), axis=1)
+    features = Features(graph, raw, dtype, plan.features)
+    model = graph.finish(add_classifier(plan.name, plan.classifier, features), len(classes))
+    onnx.helper.set_model_props(model, {KEY: metadata.to_json()})
+
+    content = model.SerializeToString()
+    Predictor(content, str(path))  # A file that wouldn't load must not replace one that does.
+    with atomic_file(path) as temporary:
+        temporary.write_bytes(content)
+    return path
+
+
+def _add_networks(graph: Graph, plan: Plan, used: NDArray) -> tuple[str, list[dict[str, Any]]]:
+    """Add each network that gives a column in use. Those that preprocess alike share an input."""
+    outputs, preprocessing = [], []
+    for extractor, span in plan.extractors:
+        columns = used[(used >= span.start) & (used < span.stop)] - span.start
+        if not len(columns):
+            continue
+        steps = asdict(extractor.preprocessing_)
+        if steps not in preprocessing:
+            preprocessing.append(steps)
+        shape = ["batch", steps["size"], steps["size"], 3]
+        pixels = graph.input(image_input(preprocessing.index(steps)), onnx.TensorProto.UINT8, shape)
+        outputs.append(graph.embed(extractor.onnx_graph(columns), pixels))
+    return graph.add("Concat", *outputs, axis=1), preprocessing

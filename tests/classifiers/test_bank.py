@@ -1,0 +1,81 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import make_classification
+from sklearn.utils.estimator_checks import check_estimator
+
+from featurelab import InputError
+from featurelab.classifiers import CLASSIFIERS, DEFAULT_BANK, fit_bank, make_classifier
+
+SMALL = {"dense_head": {"hidden_layer_sizes": (32, 16), "learning_rate_init": 0.01}}
+# These differ from another member only in a width or a degree.
+VARIANTS = {"narrow_mlp", "wide_mlp", "dense_head", "quadratic_svm"}
+
+
+def planted(n_rows=400, n_classes=3, **options):
+    return make_classification(
+        n_rows,
+        12,
+        n_informative=5,
+        n_classes=n_classes,
+        n_clusters_per_class=1,
+        **{"class_sep": 2, "random_state": 0, **options},
+    )
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", [name for name in CLASSIFIERS if name not in VARIANTS])
+def test_passes_the_estimator_checks(name):
+    model = make_classifier(name)
+    if name.endswith("trees"):
+        model.set_params(n_estimators=5)
+    check_estimator(model, on_skip=None)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_finds_a_signal_and_predicts_the_most_probable_class(name, n_classes):
+    X, codes = planted(n_classes=n_classes)
+    y = np.array(["007", "b", "=c", "1.0"])[codes]
+    model = make_classifier(name, **SMALL.get(name, {})).fit(X[:300], y[:300])
+    assert model.score(X[300:], y[300:]) > 0.8
+    best = model.classes_[model.predict_proba(X).argmax(axis=1)]
+    np.testing.assert_array_equal(model.predict(X), best)
+
+
+def test_sharing_work_changes_no_result():
+    X, y = planted()
+    frame = pd.DataFrame(X).add_prefix("f")
+    bank = fit_bank(frame, y, random_state=3)
+    assert tuple(bank) == DEFAULT_BANK
+    assert len(bank) == 9
+    for name, shared in bank.items():
+        alone = make_classifier(name, random_state=3).fit(frame, y)
+        np.testing.assert_array_equal(shared.predict_proba(frame), alone.predict_proba(frame))
+
+
+@pytest.mark.parametrize("name", [name for name in CLASSIFIERS if name != "fine_knn"])
+def test_class_weights_go_by_label(name):
+    rng = np.random.default_rng(0)
+    # Four distinct rows, so that even a full tree has to weigh the classes in its leaves.
+    X, y = rng.integers(2, size=(300, 2)), rng.choice(["common", "rare"], 300, p=[0.8, 0.2])
+    plain = make_classifier(name, **SMALL.get(name, {})).fit(X, y)
+    assert set(plain.predict(X)) == {"common"}
+    plain.set_params(class_weight={"common": 1, "rare": 30})
+    assert set(plain.fit(X, y).predict(X)) == {"rare"}
+
+
+@pytest.mark.parametrize("name", ["linear_discriminant", "cubic_svm", "medium_mlp", "fine_knn"])
+def test_offsets_and_constant_columns_cost_nothing(name):
+    X, y = planted()
+    X = np.column_stack([X + 1e10, np.full(len(X), 0.1)])
+    assert make_classifier(name).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.8
+
+
+def test_mistakes_are_named():
+    with pytest.raises(InputError, match=r"'cubic'.*cubic_svm"):
+        make_classifier("cubic")
+    with pytest.raises(InputError, match=r"'depth'.*max_splits"):
+        make_classifier("fine_tree", depth=3)
+    with pytest.raises(InputError, match="only one class, 'a'"):
+        fit_bank(np.eye(3), ["a"] * 3)

@@ -1,0 +1,129 @@
+"""Each fast member beside its slow, obvious twin."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy.special import softmax
+from sklearn.datasets import make_blobs, make_classification
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.metrics import log_loss
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, scale
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+from featurelab import InputError, fit
+from featurelab.classifiers import make_classifier
+from featurelab.classifiers.training import TrainingSet
+
+
+def noisy(n_rows=300, n_features=10, n_classes=3):
+    return make_classification(
+        n_rows, n_features, n_informative=6, n_classes=n_classes, random_state=0
+    )
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+@pytest.mark.parametrize(
+    ("name", "stock"),
+    [
+        ("cubic_svm", {"kernel": "poly", "degree": 3, "coef0": 1}),
+        ("quadratic_svm", {"kernel": "poly", "degree": 2, "coef0": 1}),
+        ("linear_svm", {"kernel": "poly", "degree": 1}),
+        ("gaussian_svm", {"kernel": "rbf"}),
+    ],
+)
+def test_svm_scores_are_libsvms_smallest_margins(name, stock, n_classes):
+    X, y = noisy(n_classes=n_classes)
+    twin = make_pipeline(StandardScaler(), SVC(decision_function_shape="ovo", **stock)).fit(X, y)
+    margins = twin.decision_function(X).reshape(len(X), -1) * (-1 if n_classes == 2 else 1)
+    table = np.full((len(X), n_classes, n_classes), np.inf)
+    first, second = np.triu_indices(n_classes, 1)
+    table[:, first, second], table[:, second, first] = margins, -margins
+    model = make_classifier(name).fit(X, y)
+    expected = softmax(table.min(axis=2) / model.temperature_, axis=1)
+    np.testing.assert_allclose(model.predict_proba(X), expected, atol=0.01)
+
+
+def test_a_working_set_that_holds_the_support_vectors_gives_the_exact_svm():
+    X, y = make_blobs(2000, centers=[[0, 0], [4, 0], [0, 4]], cluster_std=0.8, random_state=0)
+    exact, tall = (make_classifier("cubic_svm", max_rows=n).fit(X, y) for n in (2000, 300))
+    np.testing.assert_allclose(tall.predict_proba(X), exact.predict_proba(X), atol=0.01)
+
+
+def test_a_small_working_set_keeps_a_rare_class_and_beats_a_sample():
+    X, y = noisy(4000)
+    y[1500] = 3
+    tall = make_classifier("cubic_svm", max_rows=400).fit(X[:3000], y[:3000])
+    sample = make_classifier("cubic_svm").fit(X[:400], y[:400])
+    assert len(tall.support_vectors_) <= 400
+    assert tall.predict_proba(X).shape[1] == 4
+    assert tall.score(X[3000:], y[3000:]) > sample.score(X[3000:], y[3000:])
+
+
+def test_calibration_respects_groups_and_changes_no_label():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(80), 5)
+    X = rng.normal(size=(80, 20))[groups] + rng.normal(scale=0.01, size=(400, 20))
+    y = rng.integers(2, size=80)[groups]  # Only a leak could predict these.
+    plain = make_classifier("cubic_svm").fit(X[:200], y[:200])
+    leaky = make_classifier("cubic_svm", calibrate=True).fit(X[:200], y[:200])
+    nested = make_pipeline(StandardScaler(), make_classifier("cubic_svm", calibrate=True))
+    fit(nested, X[:200], y[:200], groups[:200])
+    np.testing.assert_array_equal(nested.predict(X), plain.predict(X))
+    losses = [log_loss(y[200:], m.predict_proba(X[200:])) for m in (nested, leaky)]
+    assert losses[0] < 0.8 < 2 < losses[1]
+
+
+def test_calibration_needs_two_groups_a_class():
+    X, y = noisy(n_classes=2)
+    with pytest.raises(InputError, match="two groups"):
+        make_classifier("cubic_svm", calibrate=True).fit(X, y, groups=y)
+
+
+def test_discriminant_is_scikit_learns():
+    X, y = make_classification(300, 8, n_informative=5, n_redundant=0, n_classes=3, random_state=0)
+    ours = make_classifier("linear_discriminant", ridge=1e-9).fit(X, y)
+    twin = LinearDiscriminantAnalysis(solver="lsqr").fit(X, y)
+    np.testing.assert_allclose(ours.predict_proba(X), twin.predict_proba(X), atol=1e-4)
+
+
+@pytest.mark.parametrize(("n_rows", "n_features"), [(200, 20), (30, 200)])
+def test_subspaces_are_separate_discriminants(n_rows, n_features):
+    X, y = noisy(n_rows, n_features)
+    model = make_classifier("subspace_discriminant", n_estimators=4, ridge=0.5).fit(X, y)
+    expected = []
+    for weights in np.split(model.weights_, 4, axis=1):
+        Z = scale(X)[:, weights.any(axis=1)]
+        assert Z.shape[1] == n_features // 2
+        means = np.array([Z[y == label].mean(axis=0) for label in range(3)])
+        inverse = np.linalg.inv(np.cov((Z - means[y]).T, bias=True) + 0.5 * np.eye(Z.shape[1]))
+        distance = [np.einsum("ni,ij,nj->n", Z - mean, inverse, Z - mean) for mean in means]
+        expected.append(softmax(np.log(np.bincount(y)) - np.transpose(distance) / 2, axis=1))
+    np.testing.assert_allclose(model.predict_proba(X), np.mean(expected, axis=0), atol=1e-4)
+
+
+@pytest.mark.parametrize("k", [1, 5])
+def test_neighbors_are_scikit_learns(k):
+    X, y = noisy()
+    ours = make_classifier("fine_knn", n_neighbors=k).fit(X[:200], y[:200])
+    twin = make_pipeline(StandardScaler(), KNeighborsClassifier(k)).fit(X[:200], y[:200])
+    np.testing.assert_allclose(ours.predict_proba(X[200:]), twin.predict_proba(X[200:]))
+
+
+@given(arrays(np.float32, (300, 2), elements=st.floats(-1e6, 1e6, width=32)), st.booleans())
+def test_bins_count_the_edges_below(X, spread):
+    X = X + spread * np.arange(300, dtype=np.float32)[:, None]
+    edges, bins = TrainingSet(X, np.arange(300) % 2).binned
+    np.testing.assert_array_equal(bins, (X[:, None] > edges).sum(axis=1))
+
+
+def test_a_tree_on_few_distinct_values_is_the_exact_tree():
+    X, y = noisy()
+    X = X.round(1)
+    twin = DecisionTreeClassifier(max_leaf_nodes=11, random_state=0).fit(X, y)
+    ours = make_classifier("fine_tree", max_splits=10).fit(X, y)
+    np.testing.assert_allclose(ours.predict_proba(X), twin.predict_proba(X))
