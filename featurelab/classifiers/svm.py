@@ -161,8 +161,9 @@ class KernelSVM(StandardizedMember):
         scores, truth = [], []
         for train, test in make_splits(self.cv, data.codes, data.groups):
             if len(np.unique(data.codes[train])) == len(data.classes):
-                model = clone(self).set_params(calibrate=False)
-                model.fit(data.X[train], data.classes[data.codes[train]])
+                part = TrainingSet(data.X[train], data.classes[data.codes[train]])
+                part.is_principal = data.is_principal  # A subset of PCA's scores isn't centred.
+                model = clone(self).set_params(calibrate=False).fit_shared(part)
                 scores.append(model._scores(standardize(data.X[test], model.mean_, model.scale_)))
                 truth.append(data.codes[test])
         if not scores:

@@ -50,11 +50,31 @@ class TrainingSet:
         return self.X.mean(axis=0, dtype=np.float64)
 
     @cached_property
-    def scale(self) -> NDArray[np.float64]:
-        """Each column's standard deviation, or 1 where it is constant."""
+    def deviation(self) -> NDArray[np.float64]:
         blocks = (self.X[rows] - self.mean for rows in row_blocks(*self.X.shape))
         deviation = np.sqrt(sum(np.einsum("ij,ij->j", b, b) for b in blocks) / len(self.X))
-        return np.where(np.ptp(self.X, axis=0) > 0, deviation, 1.0)
+        return np.where(np.ptp(self.X, axis=0) > 0, deviation, 0.0)
+
+    @cached_property
+    def is_principal(self) -> bool:
+        """Tell whether the columns are PCA's scores: centred, uncorrelated, and largest first."""
+        X, deviation = self.X, self.deviation
+        slack = 1e-3 * deviation[0]
+        if not slack or (np.abs(self.mean) > slack).any() or (np.diff(deviation) > slack).any():
+            return False
+        neighbours = np.einsum("ij,ij->j", X[:, 1:], X[:, :-1], dtype=np.float64) / len(X)
+        return bool((np.abs(neighbours) <= slack * deviation[:-1]).all())
+
+    @cached_property
+    def scale(self) -> NDArray[np.float64]:
+        """Each column's standard deviation, or 1 where it is constant.
+
+        PCA's scores share one scale. Scaling each would whiten them, which raises the noise in
+        the last components to the level of the signal in the first.
+        """
+        if self.is_principal:
+            return np.full_like(self.deviation, np.sqrt(np.mean(self.deviation**2)))
+        return np.where(self.deviation > 0, self.deviation, 1.0)
 
     @cached_property
     def standardized(self) -> NDArray[np.float32]:

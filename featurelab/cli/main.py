@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from featurelab.cli.predict import predict
+
 app = typer.Typer(
     help="CNN features, fast feature selection and leak-free evaluation.",
     add_completion=False,
@@ -11,6 +13,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(predict)
 
 
 def main() -> None:

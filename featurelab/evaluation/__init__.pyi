@@ -1,2 +1,2 @@
-from .timing import time_prediction as time_prediction
 from .latency_search import LatencySearch as LatencySearch
+from .timing import time_prediction as time_prediction

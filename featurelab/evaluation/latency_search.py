@@ -19,7 +19,7 @@ from featurelab.evaluation.timing import measure_latency
 
 @dataclass(frozen=True)
 class Candidate:
-    """A depth and size, its milliseconds an image, and its score (NaN if it was too slow to try)."""
+    """A depth and size, its milliseconds an image, and its score (NaN if too slow to try)."""
 
     size: int
     depth: int

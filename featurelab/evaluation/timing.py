@@ -141,7 +141,7 @@ def pipeline_steps(model: Any, name: str = "") -> list[tuple[str, Any]]:
 
 
 def _uncached(value: Any, threads: int) -> Any:
-    """Copy a model, sharing its arrays, so that whatever reads images has no store and `threads`."""
+    """Copy a model, sharing its arrays. Whatever reads images gets `threads`, and no store."""
     if type(value) in (list, tuple):
         return type(value)(_uncached(item, threads) for item in value)
     if not isinstance(value, BaseEstimator) and not hasattr(value, "predict"):

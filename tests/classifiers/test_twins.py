@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.special import softmax
 from sklearn.datasets import make_blobs, make_classification
+from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import log_loss
 from sklearn.neighbors import KNeighborsClassifier
@@ -127,3 +128,21 @@ def test_a_tree_on_few_distinct_values_is_the_exact_tree():
     twin = DecisionTreeClassifier(max_leaf_nodes=11, random_state=0).fit(X, y)
     ours = make_classifier("fine_tree", max_splits=10).fit(X, y)
     np.testing.assert_allclose(ours.predict_proba(X), twin.predict_proba(X))
+
+
+@pytest.mark.parametrize("solver", ["full", "covariance_eigh", "randomized"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_pca_scores_are_not_whitened(solver, dtype):
+    X, y = make_classification(300, 60, n_informative=10, n_redundant=30, random_state=0)
+    X = scale(X).astype(dtype)
+    pca = PCA(20, svd_solver=solver, random_state=0)
+    ours = make_pipeline(pca, make_classifier("cubic_svm")).fit(X, y)
+    assert np.ptp(ours[-1].scale_) == 0
+    twin = SVC(kernel="poly", coef0=1).fit(pca.transform(X), y)
+    np.testing.assert_array_equal(ours.predict(X), twin.predict(pca.transform(X)))
+
+
+def test_centred_columns_in_falling_units_are_still_standardised():
+    X, y = noisy()
+    X = scale(X) * np.arange(10, 0, -1)
+    np.testing.assert_allclose(make_classifier("cubic_svm").fit(X, y).scale_, X.std(axis=0))
