@@ -8,7 +8,12 @@ from pathlib import Path
 
 from featurelab.base.errors import InputError
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "n.a.", "nan", "<na>", "null", "?"})
+MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "nan", "<na>", "null", "?"}
+    | {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?"}
+)
+# These name the target in some tables, and a coordinate in others.
+WEAK_LABELS = ("y", "dx")
 _PLACEHOLDER = re.compile(r"anon(ymous|ymi[sz]ed)?|unknown|none|removed|redacted|no.?id|x{3,}|\W*")
 
 _ID_WORDS = "id|ids|uid|no|nr|num|number|code|name|names|identifier"
@@ -32,6 +37,11 @@ def role_of(name: str) -> str | None:
     """Return what a column of this name usually holds: one of the keys of `_ROLES`, or None."""
     plain = re.sub(r"[\W_]", "", name.casefold())
     return next((role for role, pattern in _PATTERNS.items() if pattern.fullmatch(plain)), None)
+
+
+def is_missing(cell: str) -> bool:
+    """Tell whether a cell says that it has no value."""
+    return cell.casefold() in MISSING
 
 
 def fold_text(text: str) -> str:
@@ -58,6 +68,7 @@ def choose_column(
     if name is not None:
         return find_column(path, header, name)
     found = [i for i, other in enumerate(header) if role_of(other) == role]
+    found = [i for i in found if header[i].lower() not in WEAK_LABELS] or found
     if len(found) > 1:
         names = some(header[i] for i in found)
         raise InputError(f"{path} has several {role} columns ({names}); choose with {option}.")
@@ -65,12 +76,14 @@ def choose_column(
 
 
 def unify(values: Sequence[str], what: str, notes: list[str]) -> list[str]:
-    """Give values that differ only in letter case or spacing their commonest spelling."""
+    """Give one spelling to values that differ only in case, spacing or a full stop."""
     spellings: dict[str, str] = {}
     counts = Counter(values).most_common()
-    usual = {value: spellings.setdefault(fold_text(value), value) for value, _ in counts}
+    usual = {
+        value: spellings.setdefault(fold_text(value).rstrip("."), value) for value, _ in counts
+    }
     if changed := [value for value in usual if usual[value] != value]:
-        notes.append(f"Merged {what} that differ only in letter case or spacing: {some(changed)}.")
+        notes.append(f"Merged {what} with others that are spelt nearly alike: {some(changed)}.")
     return [usual[value] for value in values]
 
 

@@ -59,7 +59,7 @@ def join_copies(thumbnails: np.ndarray, sets: Sets) -> list[tuple[int, int]]:
     # Mirroring a picture only changes the signs of its odd frequencies.
     odd = np.arange(_FREQUENCIES) % 2
     signs = np.float32([np.outer(down**odd, across**odd).ravel() for down, across in _FLIPS])
-    pairs = []
+    pairs: list[tuple[int, int]] = []
     for first, second in _proposals(spectra, sets):
         agreement = (spectra[first] * spectra[second]) @ signs.T
         for flip, (down, across) in enumerate(_FLIPS):

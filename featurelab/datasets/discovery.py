@@ -9,14 +9,13 @@ from pathlib import Path
 from featurelab.base.errors import InputError
 from featurelab.datasets.columns import some
 from featurelab.datasets.formats import UnreadableImageError, describe
-from featurelab.datasets.formats.common import Header
+from featurelab.datasets.formats.common import MASKS, Header
 from featurelab.datasets.names import in_series, is_mask, sequence_of, stem_of
 
 Stack = list[Header]
 
 _STRAY = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "dicomdir"}
 _SHEETS = (".csv", ".tsv", ".xlsx")
-MASKS = "segmentation mask(s)"
 
 
 @dataclass

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.dtypes import StringDType
 
 from featurelab.base.errors import InputError
-from featurelab.datasets.columns import MISSING, some
+from featurelab.datasets.columns import some
 from featurelab.datasets.numbers import is_number
 from featurelab.datasets.sheets import read_sheet
 
@@ -35,7 +35,8 @@ class Frame:
 
     def transposed(self, notes: list[str]) -> "Frame":
         """Swap rows and columns. The first column holds the new columns' names."""
-        samples, others = [], []
+        samples: list[int] = []
+        others: list[int] = []
         for column in range(1, len(self.names)):
             cells = as_text(self.columns[column][:200])
             numeric = sum(is_number(cell) for cell in cells if cell)
@@ -72,11 +73,6 @@ def as_text(values: np.ndarray) -> list[str]:
     if values.dtype.kind == "f":
         return ["" if v != v else str(int(v) if v.is_integer() else v) for v in values.tolist()]
     return [(v.decode() if isinstance(v, bytes) else str(v)).strip() for v in values.tolist()]
-
-
-def is_missing(cell: str) -> bool:
-    """Tell whether a cell says that it has no value."""
-    return cell.casefold() in MISSING
 
 
 def distinct_names(names: list[str], notes: list[str]) -> list[str]:

@@ -6,8 +6,10 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from featurelab.datasets.columns import some
+from featurelab.base.errors import InputError
+from featurelab.datasets.columns import is_missing, some, unify
 from featurelab.datasets.copies import Sets, has_detail, join_copies
+from featurelab.datasets.labels import Entry
 from featurelab.datasets.survey import Slice
 
 _REPEAT_SCAN = re.compile(r"(?<=\d)[A-Z]$")
@@ -52,7 +54,37 @@ def make_groups(
     return [units[row] for row in sets.find(rows).tolist()]
 
 
-def mend_folds(folds: Sequence[str], groups: Sequence[str], notes: list[str]) -> list[str]:
+def given_folds(entries: list[Entry], groups: list[str], notes: list[str]) -> np.ndarray | None:
+    """Return the sheet's folds, if it has any, with each group in one."""
+    folds = [entry.fold or "" for entry in entries]
+    if all(map(is_missing, folds)):
+        return None
+    numbers = {fold: _whole_number(fold) for fold in set(folds)}
+    numbered = any(numbers.values())
+    for entry, fold in zip(entries, folds, strict=True):
+        if is_missing(fold) or (numbered and not numbers[fold]):
+            raise InputError(
+                f"Line {entry.line} of the label sheet has the fold {fold!r}; give every row a "
+                "fold, as all whole numbers or all names, or remove the column."
+            )
+    folds = [numbers[fold] for fold in folds] if numbered else unify(folds, "folds", notes)
+    values = np.array(_mend_folds(folds, groups, notes))
+    if len(set(values)) < 2:
+        notes.append("Ignored the given folds, since all the images lie in one.")
+        return None
+    return values.astype(int) if numbered else values
+
+
+def _whole_number(text: str) -> str:
+    """Spell a number such as 1.0 plainly, or return "" for anything else."""
+    try:
+        value = float(text.replace(",", "."))
+    except ValueError:
+        return ""
+    return str(int(value)) if value.is_integer() and abs(value) < 1e9 else ""
+
+
+def _mend_folds(folds: Sequence[str], groups: Sequence[str], notes: list[str]) -> list[str]:
     """Move each group that straddles folds into the fold that has most of it."""
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for group, fold in zip(groups, folds, strict=True):
@@ -77,6 +109,23 @@ def note_split(split: Sequence[str], groups: Sequence[str], notes: list[str]) ->
             f"{leaked:,} of the {len(held_out):,} images outside the training side share a patient "
             "or a picture with it, so a score on the given split would be inflated."
         )
+
+
+def note_weak_groups(
+    people: list[str], groups: list[str], target: list[str], notes: list[str]
+) -> None:
+    """Warn of unknown patients, and of classes that no split can test."""
+    if unknown := people.count(""):
+        notes.append(
+            f"{unknown:,} of {len(people):,} images have no patient id. Copies stay together, but "
+            "one patient's other slices can fall on both sides of a split, so figures may still "
+            "be inflated. A label sheet with a patient column mends that."
+        )
+    members = defaultdict(set)
+    for label, group in zip(target, groups, strict=True):
+        members[label].add(group)
+    if lonely := [label for label, own in members.items() if label and len(own) == 1]:
+        notes.append(f"Some classes have one group only, so no fold can test them: {some(lonely)}.")
 
 
 def _first_rows(values: Sequence[Hashable]) -> np.ndarray:

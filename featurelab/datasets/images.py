@@ -1,8 +1,6 @@
 """Folders of scans as image references, labels and groups."""
 
-import re
 import warnings
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
@@ -13,7 +11,7 @@ import numpy as np
 from featurelab.base.errors import InputError
 from featurelab.datasets.columns import some, unify
 from featurelab.datasets.discovery import Log, Stack, make_stacks, read_headers, walk
-from featurelab.datasets.groups import make_groups, mend_folds, note_split
+from featurelab.datasets.groups import given_folds, make_groups, note_split, note_weak_groups
 from featurelab.datasets.labels import Entry, Labels, join_labels
 from featurelab.datasets.layout import (
     CLASS_SOURCES,
@@ -167,12 +165,12 @@ def load_images(
         for row, person in enumerate(people)
     ]
     groups = make_groups(items, thumbnails, units, target, log.notes)
-    _note_weak_groups(people, groups, target, log.notes)
+    note_weak_groups(people, groups, target, log.notes)
     split = [place.side for place in places]
     if entries and entries[0].split is not None:
         split = [SIDES.get(side, side) for side in ((e.split or "").lower() for e in entries)]
     note_split(split, groups, log.notes)
-    folds = _folds(entries, groups, log.notes)
+    folds = given_folds(entries, groups, log.notes)
     return _image_set(items, target, groups, people, log, folds, split)
 
 
@@ -249,23 +247,6 @@ def _keep(
     return list(compress(items, wanted)), thumbnails[list(map(bool, wanted))]
 
 
-def _folds(entries: list[Entry], groups: list[str], notes: list[str]) -> np.ndarray | None:
-    folds = [entry.fold or "" for entry in entries]
-    if not any(folds):
-        return None
-    if not all(folds):
-        raise InputError(
-            f"Line {entries[folds.index('')].line} of the label sheet has no fold; give every row "
-            "one, or remove the column."
-        )
-    folds = unify([re.sub(r"[.,]0+$", "", fold) for fold in folds], "folds", notes)
-    values = np.array(mend_folds(folds, groups, notes))
-    if len(set(values)) < 2:
-        notes.append("Ignored the given folds, since all the images lie in one.")
-        return None
-    return values.astype(int) if all(map(str.isdecimal, folds)) else values
-
-
 def _check_choice(name: str, value: str, choices: Sequence[str]) -> None:
     if value not in choices:
         raise InputError(f"{name} is {value!r}; choose from {some(choices)}.")
@@ -286,19 +267,3 @@ def _check_classes(target: list[str], root: Path) -> None:
             f"{root} has {found}, and at least two are needed. Put each class in a folder of its "
             "own, or give a sheet with --labels."
         )
-
-
-def _note_weak_groups(
-    people: list[str], groups: list[str], target: list[str], notes: list[str]
-) -> None:
-    if unknown := people.count(""):
-        notes.append(
-            f"{unknown:,} of {len(people):,} images have no patient id. Copies stay together, but "
-            "one patient's other slices can fall on both sides of a split, so figures may still "
-            "be inflated. A label sheet with a patient column mends that."
-        )
-    members = defaultdict(set)
-    for label, group in zip(target, groups, strict=True):
-        members[label].add(group)
-    if lonely := [label for label, own in members.items() if label and len(own) == 1]:
-        notes.append(f"Some classes have one group only, so no fold can test them: {some(lonely)}.")

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from featurelab.base.errors import InputError
 from featurelab.datasets.columns import (
-    MISSING,
     choose_column,
     find_column,
     fold_text,
+    is_missing,
     role_of,
     some,
 )
@@ -22,7 +22,7 @@ from featurelab.datasets.names import (
     case_of,
     folders_of,
     stem_of,
-    volume_patient,
+    subject_of,
     without_suffix,
 )
 from featurelab.datasets.sheets import read_sheet
@@ -34,7 +34,7 @@ _KEYS: dict[str, Callable[[Header], Iterable[str]]] = {
     "accession": lambda header: [header.accession],
     "patient": lambda header: [header.patient],
     "folder": folders_of,
-    "name": lambda header: [stem_of(header), case_of(header), volume_patient(header, "")],
+    "name": lambda header: [stem_of(header), case_of(header), subject_of(header)],
 }
 # What a column of each role may name. Earlier roles are tried first, as they are more specific.
 _JOINS = {
@@ -102,13 +102,13 @@ def join_labels(
     notes.append(f"Joined {path.name} on {header[column]!r}, by {kind}{source}.")
 
     labels = Labels(path, {}, set(), kind == "file")
-    unmatched, unlabelled, conflicts = [], [], {}
+    unmatched, unlabelled, conflicts = [], [], []
     for (line, cells), found in zip(rows, matches, strict=True):
         fields = [None if i is None else cells[i] for i in (label, patient, fold, split)]
         entry = Entry(fields[0], fields[1], fields[2], fields[3], cells[column], line)
         if not found:
             unmatched.append(entry.id or f"line {line}")
-        elif entry.label is not None and entry.label.casefold() in MISSING:
+        elif entry.label is not None and is_missing(entry.label):
             unlabelled.append(entry.id)
         elif labels.by_file and len(found) > 1:
             raise InputError(
@@ -121,12 +121,15 @@ def join_labels(
                 earlier = labels.entries.setdefault(scan.name + (one_slice or ""), entry)
                 labels.files.add(scan.name)
                 if earlier is not entry and _meaning(earlier) != _meaning(entry):
-                    conflicts[f"{entry.id} (lines {earlier.line} and {line})"] = None
+                    conflicts.append(f"{entry.id} (lines {earlier.line} and {line})")
     if conflicts:
+        listed = some(dict.fromkeys(conflicts), 20)
         raise InputError(
-            f"{path} has conflicting rows for {some(conflicts, 20)}; keep one row for each, or "
+            f"{path} has conflicting rows for {listed}; keep one row for each, or "
             "join on another column with --id-column."
         )
+    if not labels.entries:
+        raise InputError(f"The label column of {path} is empty for every image; fill it in.")
     for skipped, why in ((unmatched, "match no image"), (unlabelled, "have no label")):
         if skipped:
             notes.append(f"{len(skipped):,} row(s) of {path.name} {why}: {some(skipped)}.")

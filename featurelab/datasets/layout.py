@@ -1,7 +1,7 @@
 """Each image's class and patient, from the sheet, its header or its place among the folders."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -10,7 +10,14 @@ from featurelab.datasets.columns import fold_text, is_placeholder, some, unify
 from featurelab.datasets.formats import decode
 from featurelab.datasets.formats.common import Header
 from featurelab.datasets.labels import Entry
-from featurelab.datasets.names import SIDES, case_of, folders_of, sequence_of, volume_patient
+from featurelab.datasets.names import (
+    SIDES,
+    case_of,
+    folders_of,
+    has_subject,
+    sequence_of,
+    subject_of,
+)
 from featurelab.datasets.survey import Slice
 
 CLASS_SOURCES = ("auto", "folders", "sequence", "tumour", "none")
@@ -77,15 +84,11 @@ def find_classes(
 
 def _are_cases(headers: Sequence[Header], places: Sequence[Place]) -> bool:
     """Tell whether the top folders are cases, as in BraTS, and so can't be classes."""
-    if any(header.format != "nifti" for header in headers):
-        return False
     files = {h.name: (h, place) for h, place in zip(headers, places, strict=True)}.values()
-    cases = defaultdict(set)
-    for header, place in files:
-        cases[place.folders[:1]].add(volume_patient(header, "".join(place.folders[1:2])))
-    sequences = {sequence_of(header) for header, _ in files} - {""}
-    single = all(len(own) == 1 for top, own in cases.items() if top)
-    return single and len(sequences) > 1 and all(len(place.folders) < 2 for _, place in files)
+    return any(sequence_of(header) for header, _ in files) and all(
+        header.format == "nifti" and all(subject_of(header) in top for top in place.folders[:1])
+        for header, place in files
+    )
 
 
 def _tumour_presence(slices: Sequence[Slice], masks: Sequence[Header]) -> list[str]:
@@ -123,8 +126,9 @@ def find_patients(
     """Return each image's patient, or "" where there is no way to know."""
     if source == "none":
         return [""] * len(slices)
-    folders = _patient_folders(places, target)
+    labels = set(map(fold_text, set(target)))
     if source == "folders":
+        folders = _first_folders(places, lambda name: fold_text(name) not in labels)
         if not all(folders):
             raise InputError(
                 f"{slices[folders.index('')].name} is in no patient's folder; move it into one, "
@@ -137,31 +141,39 @@ def find_patients(
         return unify(patients, "patient ids", notes)
 
     patients = [item.header.patient for item in slices]
-    formats = [item.header.format for item in slices]
-    if own := [row for row, name in enumerate(formats) if name in ("dicom", "figshare")]:
+    if own := [row for row, s in enumerate(slices) if s.header.format in ("dicom", "figshare")]:
         _check_ids([slices[r] for r in own], [patients[r] for r in own], target, "their headers")
     # Numbered folders are likely to be patients; those named "axial" or "images" are not.
-    distinct = set(folders)
-    numbered = len(distinct) > 1 and all(any(map(str.isdigit, name)) for name in distinct)
-    for row, item in enumerate(slices):
-        if formats[row] == "nifti":
-            patients[row] = volume_patient(item.header, folders[row] if len(distinct) > 1 else "")
-        elif formats[row] == "pictures" and numbered:
-            patients[row] = folders[row]
-    if named := dict.fromkeys(
-        p for p, s in zip(patients, slices, strict=True) if p and not s.header.patient
-    ):
-        notes.append(f"Took patient ids from the names of files and folders: {some(named, 3)}.")
-    return patients
+    folders = _first_folders(
+        places, lambda f: any(map(str.isdigit, f)) and fold_text(f) not in labels
+    )
+    if not all(folders) or len(set(folders)) <= len(labels):
+        folders = [""] * len(slices)
+    named = _name_patients([item.header for item in slices], folders, labels)
+    if found := dict.fromkeys(named.values()):
+        notes.append(f"Took patient ids from the names of files and folders: {some(found, 3)}.")
+    return [item.header.patient or named.get(item.header.name, "") for item in slices]
 
 
-def _patient_folders(places: Sequence[Place], target: Sequence[str]) -> list[str]:
-    """Return each image's first folder that isn't its class."""
-    labels = set(map(fold_text, set(target)))
-    folders = {
-        place: next((folder for folder in place.folders if fold_text(folder) not in labels), "")
-        for place in set(places)
-    }
+def _name_patients(headers: list[Header], folders: list[str], labels: set[str]) -> dict[str, str]:
+    """Find a patient for the files that have no header to give one."""
+    files = {h.name: (h, folder) for h, folder in zip(headers, folders, strict=True)}.values()
+    named = {h.name: folder for h, folder in files if folder and h.format == "pictures"}
+    volumes = [(h, folder) for h, folder in files if h.format == "nifti"]
+    parents = defaultdict(set)
+    for header, _ in volumes:
+        parents[subject_of(header)].add(header.path.parent)
+    for header, folder in volumes:
+        subject, parent = subject_of(header), header.path.parent.name
+        # A name such as scan.nii, found in folder after folder, says nothing of the patient.
+        common = len(parents[subject]) > 1 and fold_text(parent) not in {*labels, *SIDES}
+        guess = folder or (parent if common else subject)
+        named[header.name] = subject if has_subject(header) else guess
+    return named
+
+
+def _first_folders(places: Sequence[Place], suits: Callable[[str], bool]) -> list[str]:
+    folders = {place: next(filter(suits, place.folders), "") for place in set(places)}
     return [folders[place] for place in places]
 
 

@@ -68,7 +68,10 @@ def _open(path: Path) -> Iterator[tuple[Mapping[str, Any], Callable[[Any], Any]]
             with open_matlab(path) as variables:
                 yield variables, matlab_array
         elif path.suffix.lower() == ".npz":
-            with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+            with (
+                path.open("rb") as stream,
+                np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive,
+            ):
                 yield archive, np.asarray
         else:
             with h5py.File(path, locking=False) as file:

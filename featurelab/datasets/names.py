@@ -66,10 +66,15 @@ def case_of(header: Header) -> str:
     return stem.strip("-_ .")
 
 
-def volume_patient(header: Header, folder: str) -> str:
-    """Name a NIfTI file's patient: a BIDS or BraTS subject, its own `folder`, or its name."""
+def subject_of(header: Header) -> str:
+    """Return a BIDS or BraTS subject in the file's path, or else its case, or its folder."""
     subject = _SUBJECT.search(header.name)
-    return subject[0] if subject else folder or case_of(header) or header.path.parent.name
+    return subject[0] if subject else case_of(header) or header.path.parent.name
+
+
+def has_subject(header: Header) -> bool:
+    """Tell whether the path names a BIDS or BraTS subject."""
+    return bool(_SUBJECT.search(header.name))
 
 
 def in_series(header: Header, patterns: str) -> bool:

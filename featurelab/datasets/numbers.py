@@ -11,11 +11,13 @@ from featurelab.datasets.columns import MISSING
 
 _WORDS = {
     **dict.fromkeys((*MISSING, "-", "--", ".", "none", "missing"), "nan"),
-    **dict.fromkeys(("#div/0!", "#value!", "#num!"), "nan"),
     **dict.fromkeys(("true", "yes"), "1"),
     **dict.fromkeys(("false", "no"), "0"),
 }
-_DASHES = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}", "---")
+_PLAIN = {
+    **dict.fromkeys(map(ord, "\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}"), "-"),
+    **{code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)},  # Full-width forms.
+}
 _GAP = re.compile(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))")
 
 
@@ -83,7 +85,7 @@ def _clean(column: np.ndarray) -> list[str]:
 
 
 def _clean_cell(text: str) -> str:
-    cell = _GAP.sub("", text.lower().translate(_DASHES)).replace(" %", "%")
+    cell = _GAP.sub("", text.lower().translate(_PLAIN)).replace(" %", "%")
     return _WORDS.get(cell, cell)
 
 

@@ -84,6 +84,8 @@ def _are_names(rows: list[list[str]]) -> bool:
 
 def _body(path: Path, rows: Iterable[Row], header: list[str], margin: int) -> Iterator[Row]:
     width = len(header)
+    # Joined files repeat their header. In a bare list, or among numbers, a repeat is data.
+    repeatable = width > 1 and not "".join(header).isdigit()
     for count, (line, cells) in enumerate(rows):
         if count * width > _MAX_CELLS:
             raise InputError(
@@ -96,7 +98,7 @@ def _body(path: Path, rows: Iterable[Row], header: list[str], margin: int) -> It
             )
         cells = cells[:width] + [""] * (width - len(cells))
         is_total = _TOTAL.fullmatch(cells[margin]) and not all(cells[margin:])
-        if cells != header and not is_total:  # Joined files repeat their header.
+        if not is_total and not (repeatable and cells == header):
             yield line, cells[margin:]
 
 

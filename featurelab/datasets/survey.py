@@ -13,9 +13,9 @@ from featurelab.base.hashing import hash_file, hash_values
 from featurelab.base.pieces import PieceStore
 from featurelab.base.progress import progress_bar
 from featurelab.base.threads import thread_count
-from featurelab.datasets.discovery import MASKS, Log, Stack
+from featurelab.datasets.discovery import Log, Stack
 from featurelab.datasets.formats import UnreadableImageError, decode, reading
-from featurelab.datasets.formats.common import Header, check_size
+from featurelab.datasets.formats.common import MASKS, Header, check_size
 from featurelab.datasets.intensity import find_window, to_uint8
 from featurelab.datasets.references import ImageRef, Window, content_key, file_stamp
 

@@ -12,15 +12,17 @@ from scipy import sparse
 from featurelab.base.errors import InputError
 from featurelab.datasets import matrices
 from featurelab.datasets.columns import (
+    WEAK_LABELS,
     choose_column,
     find_column,
     fold_text,
+    is_missing,
     is_placeholder,
     role_of,
     some,
     unify,
 )
-from featurelab.datasets.frames import Frame, distinct_names, is_missing, read_frame
+from featurelab.datasets.frames import Frame, distinct_names, read_frame
 from featurelab.datasets.numbers import is_number, parse_columns
 from featurelab.datasets.targets import labels_from_file, parse_target
 
@@ -157,7 +159,10 @@ def _split_frame(
     for column, name in enumerate(names):
         if column == named_id or _is_id(frame, column):
             reasons[column] = "ids"
-        elif role_of(name) in ("label", "fold", "split", "group") or name == target_beside:
+        elif name == target_beside or (
+            role_of(name) in ("label", "fold", "split", "group")
+            and (second or name.lower() not in WEAK_LABELS)
+        ):
             reasons[column] = "labels, groups or folds"
     others = [i for i in range(len(names)) if i not in {label, group, *reasons}]
     parsed = parse_columns(
@@ -196,7 +201,7 @@ def _is_id(frame: Frame, column: int) -> bool:
     if not values or any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", value) for value in values):
         return False
     # A vague name, such as "number" or "index", may be a measurement's unless no value repeats.
-    plain = role == "patient" or name.lower().endswith("id")
+    plain = role == "patient" or name.lower().endswith(("id", "sample", "file"))
     return plain or len(set(values)) == len(values)
 
 
@@ -210,11 +215,12 @@ def _group_column(
         found = []
         for column, name in enumerate(frame.names):
             role = role_of(name)
-            if column in used or role not in ("patient", "group", "id"):
+            if column in used or role not in ("group", *_ID_ROLES):
                 continue
             values = frame.text(column)
             count = len(set(map(fold_text, values)))
-            if role == "group":  # Few values are the arms of a study, not people.
+            # With few values, these are the arms of a study, not people.
+            if role == "group" or name.lower() == "case":
                 few = count < _MIN_GROUPS or count <= len(set(y)) < len(y) / 3
                 suits = not few or name.lower().endswith("id")
             else:

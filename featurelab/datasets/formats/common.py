@@ -10,6 +10,7 @@ MAX_PIXELS = 50_000_000
 MAX_SLICES = 5_000
 MAX_VOXELS = 300_000_000
 _MAX_ASPECT = 50
+MASKS = "segmentation mask(s)"
 
 
 @dataclass(slots=True)

@@ -9,11 +9,11 @@ import pydicom
 from pydicom import uid
 from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
 
-from featurelab.datasets.formats.common import Header, Volume, check_size
+from featurelab.datasets.formats.common import MASKS, Header, Volume, check_size
 
 _LOCALISER = re.compile(r"locali[sz]er|scout|survey|topogram|3.?pl(ane)?.?loc", re.IGNORECASE)
 _REPORT = re.compile(r"report|screen.?save|patient.?protocol", re.IGNORECASE)
-# pydicom would try GDCM first, which can end the process on a damaged stream.
+# pydicom would try GDCM first, which prints its complaints itself. Lossless JPEG needs it.
 _DECODERS = {
     uid.JPEGBaseline8Bit: "pillow",
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
@@ -70,7 +70,7 @@ def _skipped_as(data: pydicom.Dataset) -> str:
     kind = data.get("SOPClassUID") or data.file_meta.get("MediaStorageSOPClassUID")
     modality, description = _text(data, "Modality"), _text(data, "SeriesDescription")
     if modality in ("SEG", "RTSTRUCT"):
-        return "segmentation mask(s)"
+        return MASKS
     # An image with no size is a damaged file, which mustn't pass for a report.
     no_image = "Rows" not in data and kind and "Image Storage" not in kind.name
     if no_image or modality in ("SR", "PR", "KO", "DOC", "RTDOSE") or _REPORT.search(description):

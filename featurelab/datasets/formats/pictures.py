@@ -44,11 +44,12 @@ def decode(path: Path) -> Volume:
             # Pillow cuts deep colour to its top byte, and opens few floating-point types.
             if first.bitspersample > 8 or first.sampleformat != 1:
                 return Volume(np.stack([_deep_page(file.pages[page]) for page in pages]))
-    try:
-        picture = Image.open(path, formats=_FORMATS)
-    except UnidentifiedImageError:
-        raise ValueError("it is empty, damaged or not a picture") from None
-    with picture:
+    # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a turned one.
+    with path.open("rb") as stream:
+        try:
+            picture = Image.open(stream, formats=_FORMATS)
+        except UnidentifiedImageError:
+            raise ValueError("it is empty, damaged or not a picture") from None
         check_size(len(pages), picture.height, picture.width)
         if picture.format == "PNG" and picture.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B"):
             from imagecodecs import png_decode
