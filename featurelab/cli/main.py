@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from featurelab.cli.extract import extract
 from featurelab.cli.predict import predict
 
 app = typer.Typer(
@@ -13,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(extract)
 app.command()(predict)
 
 

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from featurelab.base.errors import InputError
 from featurelab.datasets.references import ImageRef
 from featurelab.extractors.extraction import Extraction
-from featurelab.extractors.streaming import stream_features
+from featurelab.extractors.streaming import Images, stream_features
 
 
 class CNNExtractor(TransformerMixin, BaseEstimator):
@@ -165,13 +165,13 @@ class CNNExtractor(TransformerMixin, BaseEstimator):
         return tags
 
 
-def _as_images(X: Any) -> Sequence[Any]:
+def _as_images(X: Any) -> Images:
     images = np.asarray(X) if hasattr(X, "__array__") else X
     if isinstance(images, np.ndarray):
         if images.dtype.kind in "OU" and images.shape[1:] in ((), (1,)):
             images = list(images.ravel())
         elif images.ndim == 4 or (images.ndim == 3 and images.shape[2] > 4):
-            return images  # type: ignore[return-value]
+            return images
     kinds = (ImageRef, str, Path, np.ndarray)
     if isinstance(images, list | tuple) and all(isinstance(image, kinds) for image in images):
         return images

@@ -1,9 +1,6 @@
-"""Exporting a network's stages to ONNX, and the edits that turn them into features."""
+"""The edits that turn the ONNX graph of a network's stages into one of features."""
 
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -11,27 +8,8 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.utils import Extractor
 
 from featurelab.extractors.columns import Block
-from featurelab.extractors.quiet import import_keras, silenced
 
-_OPSET = 17
 _POOLS = {"avg": "GlobalAveragePool", "max": "GlobalMaxPool", "flatten": "Identity"}
-
-
-def export_stages(model: Any) -> onnx.ModelProto:
-    """Export a model from pixels to maps. Channels come first in the graph's input and outputs."""
-    keras = import_keras()
-    size = model.input_shape[1]
-    with silenced(), tempfile.TemporaryDirectory() as folder:
-        # The converter cancels these transposes against its own, which leaves none.
-        planes = keras.Input((3, size, size), name="planes")
-        maps = keras.tree.flatten(model(keras.ops.transpose(planes, (0, 2, 3, 1))))
-        outputs = [keras.ops.transpose(keras.ops.cast(x, "float32"), (0, 3, 1, 2)) for x in maps]
-        path = str(Path(folder) / "stages.onnx")
-        signature = [keras.InputSpec("float32", planes.shape, name="planes")]
-        keras.Model(planes, outputs).export(
-            path, "onnx", verbose=False, input_signature=signature, opset_version=_OPSET
-        )
-        return onnx.load(path)
 
 
 def feature_graph(

@@ -77,8 +77,6 @@ class Network:
 
     def graph(self) -> bytes:
         """Return the ONNX graph of the stages, exporting it unless an intact one is cached."""
-        from featurelab.extractors.graphs import export_stages
-
         # Each is named by its own hash, since one with a flipped bit in its weights would load.
         folder = cache_folder() / "graphs" / self.key
         for path in folder.glob("*.onnx"):
@@ -86,7 +84,11 @@ class Network:
             if hash_values(graph) == path.stem:
                 return graph
             path.unlink(missing_ok=True)
-        graph = export_stages(self.keras_model()).SerializeToString()
+
+        from featurelab.extractors.exporting import export_stages
+        from featurelab.extractors.tuning import tune
+
+        graph = tune(export_stages(self.keras_model())).SerializeToString()
         with atomic_file(folder / f"{hash_values(graph)}.onnx") as temporary:
             temporary.write_bytes(graph)
         return graph

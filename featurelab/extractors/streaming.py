@@ -18,10 +18,12 @@ from featurelab.extractors.onnx_runtime import image_threads
 _CHUNK_ROWS = 128
 _CHUNK_BYTES = 32 << 20
 
+Images = Sequence[Any] | np.ndarray
+
 
 def stream_features(
     extractions: Sequence[Extraction],
-    images: Sequence[Any],
+    images: Images,
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> Iterator[list[np.ndarray]]:
@@ -58,7 +60,7 @@ class _Chunk:
         self,
         extractions: Sequence[Extraction],
         stores: Sequence[PieceStore | None],
-        images: Sequence[Any],
+        images: Images,
         pool: Executor,
     ) -> None:
         self.extractions, self.stores, self.images = extractions, stores, images

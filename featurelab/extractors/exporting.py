@@ -1,0 +1,36 @@
+"""Exporting a network's stages from Keras to ONNX."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from featurelab.base.errors import InputError
+from featurelab.extractors.quiet import import_keras, silenced
+
+_OPSET = 17
+
+
+def export_stages(model: Any) -> onnx.ModelProto:
+    """Export a model from pixels to maps. Channels come first in the graph's input and outputs."""
+    keras = import_keras()
+    size = model.input_shape[1]
+    with silenced(), tempfile.TemporaryDirectory() as folder:
+        # The converter cancels these transposes against its own, which leaves none.
+        planes = keras.Input((3, size, size), name="planes")
+        maps = keras.tree.flatten(model(keras.ops.transpose(planes, (0, 2, 3, 1))))
+        outputs = [keras.ops.transpose(keras.ops.cast(x, "float32"), (0, 3, 1, 2)) for x in maps]
+        path = str(Path(folder) / "stages.onnx")
+        signature = [keras.InputSpec("float32", planes.shape, name="planes")]
+        try:
+            keras.Model(planes, outputs).export(
+                path, "onnx", verbose=False, input_signature=signature, opset_version=_OPSET
+            )
+            onnx.checker.check_model(path)  # An operation that ONNX lacks is passed on unchanged.
+        except (ValueError, onnx.checker.ValidationError) as error:
+            raise InputError(
+                f"{model.name} can't be exported to ONNX ({str(error).splitlines()[0]}). "
+                'Use runtime="keras".'
+            ) from error
+        return onnx.load(path)

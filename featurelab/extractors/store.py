@@ -1,0 +1,196 @@
+"""One data set's features in one self-contained HDF5 file."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import ArrayLike
+
+from featurelab.base.atomic import atomic_file
+from featurelab.base.errors import InputError
+from featurelab.base.spreadsheet import write_csv
+
+FORMAT_VERSION = 1
+EXPORTS = (".csv", ".mat")
+
+_FORMAT = "featurelab.features"
+_PER_ROW = {"files": "file", "labels": "label", "groups": "group", "folds": "fold"}
+_MAT_BYTES = 2**31
+
+
+@dataclass(frozen=True)
+class Features:
+    """The contents of a `FeatureStore`.
+
+    Attributes
+    ----------
+    features : float32 ndarray of shape (n_images, n_features)
+    feature_names : ndarray of shape (n_features,)
+    files, labels, groups : ndarray of shape (n_images,)
+    folds : ndarray of shape (n_images,) or None
+    unreadable : ndarray
+        The files that were left out.
+    provenance : dict
+    """
+
+    features: np.ndarray
+    feature_names: np.ndarray
+    files: np.ndarray
+    labels: np.ndarray
+    groups: np.ndarray
+    folds: np.ndarray | None
+    unreadable: np.ndarray
+    provenance: dict[str, Any]
+
+
+class FeatureStore:
+    """A file of features that h5py or MATLAB opens without featurelab.
+
+    Parameters
+    ----------
+    path : str or Path
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+
+    def write(
+        self,
+        features: np.ndarray | Iterable[np.ndarray],
+        feature_names: ArrayLike,
+        files: ArrayLike,
+        labels: ArrayLike,
+        groups: ArrayLike,
+        *,
+        folds: ArrayLike | None = None,
+        unreadable: Sequence[str] = (),
+        provenance: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Replace the file as a whole, or leave it as it was.
+
+        Parameters
+        ----------
+        features : ndarray of shape (n_images, n_features), or an iterable of chunks of its rows
+            Chunks are written as they come, so the matrix need not fit in memory.
+        feature_names : array-like of shape (n_features,)
+        files, labels, groups : array-like of shape (n_images,)
+        folds : array-like of shape (n_images,), optional
+        unreadable : sequence of str
+            The files that were left out.
+        provenance : dict, optional
+            Anything that JSON can hold, such as `CNNExtractor.extraction_.provenance()`.
+        """
+        given = zip(_PER_ROW, (files, labels, groups, folds), strict=True)
+        lists = {name: _encode(values) for name, values in given if values is not None}
+        lists |= {"feature_names": _encode(feature_names), "unreadable": _encode(unreadable)}
+        shape = len(lists["files"]), len(lists["feature_names"])
+        self._check_lengths(shape, lists)
+        # Through a Python file, because HDF5's own writer recovers badly from a full disk.
+        with (
+            atomic_file(self.path) as temporary,
+            temporary.open("wb+") as stream,
+            h5py.File(stream, "w") as file,
+        ):
+            file.attrs.update(
+                format=_FORMAT,
+                format_version=FORMAT_VERSION,
+                featurelab_version=version("featurelab"),
+                provenance=json.dumps(dict(provenance or {})),
+            )
+            file.update(lists)
+            chunks = [np.asarray(features)] if hasattr(features, "shape") else features
+            _fill(file.create_dataset("features", shape, np.float32), chunks)
+
+    def read(self) -> Features:
+        """Read the whole file."""
+        try:
+            with h5py.File(self.path, locking=False) as file:
+                if (found := file.attrs["format_version"]) > FORMAT_VERSION:
+                    raise InputError(
+                        f"{self.path} has format version {found}, and this featurelab reads up "
+                        f"to {FORMAT_VERSION}. Upgrade featurelab."
+                    )
+                names = ["features", "feature_names", "unreadable", *_PER_ROW]
+                parts = {n: _decode(file[n]) for n in names if n != "folds" or n in file}
+                provenance = json.loads(file.attrs["provenance"])
+        except (OSError, KeyError) as error:
+            fault = "is damaged or not a file of features" if self.path.exists() else "is missing"
+            raise InputError(f"{self.path} {fault}. Make one with `featurelab extract`.") from error
+        self._check_lengths(parts["features"].shape, parts)
+        return Features(folds=parts.pop("folds", None), provenance=provenance, **parts)
+
+    def export(self, path: str | Path) -> None:
+        """Write the features as CSV or as a MATLAB file, by the suffix of `path`."""
+        suffix = check_export(path)
+        table = self.read()
+        columns = {name: getattr(table, name) for name in _PER_ROW}
+        columns = {name: values for name, values in columns.items() if values is not None}
+        if suffix == ".csv":
+            header = [*(_PER_ROW[name] for name in columns), *table.feature_names]
+            rows = zip(*columns.values(), table.features, strict=True)
+            write_csv(path, header, ([*about, *values] for *about, values in rows))
+            return
+
+        from scipy.io import savemat
+
+        if table.features.nbytes >= _MAT_BYTES:
+            raise InputError(
+                f"A .mat file holds up to 2 GB a matrix, and {self.path} has more. "
+                "Open it in MATLAB with h5read."
+            )
+        variables = {"features": table.features, "feature_names": table.feature_names, **columns}
+        with atomic_file(path) as temporary, temporary.open("wb") as file:
+            savemat(file, variables, oned_as="column")
+
+    def _check_lengths(self, shape: tuple[int, ...], lists: Mapping[str, np.ndarray]) -> None:
+        expected = dict.fromkeys(_PER_ROW, shape[:1]) | {"feature_names": shape[1:]}
+        for name, length in expected.items():
+            if name in lists and lists[name].shape != length:
+                raise InputError(
+                    f"{self.path}: {name} has shape {lists[name].shape}, but the features have "
+                    f"shape {shape}. Give one value a row, and one name a column."
+                )
+
+
+def check_export(path: str | Path) -> str:
+    """Return the suffix of a file to export to, or refuse it."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in EXPORTS:
+        raise InputError(f"Can't export to {path}; end its name with {' or '.join(EXPORTS)}.")
+    return suffix
+
+
+def _fill(matrix: h5py.Dataset, chunks: Iterable[np.ndarray]) -> None:
+    n_rows, n_columns = matrix.shape
+    rule = "Give one row a file, and one name a column."
+    filled = 0
+    for chunk in chunks:
+        if np.shape(chunk)[1:] != (n_columns,) or filled + len(chunk) > n_rows:
+            raise InputError(
+                f"Features of shape {np.shape(chunk)} at row {filled} don't fit {n_rows} files "
+                f"and {n_columns} names. {rule}"
+            )
+        matrix[filled : filled + len(chunk)] = chunk
+        filled += len(chunk)
+    if filled < n_rows:
+        raise InputError(f"There are {filled} rows of features for {n_rows} files. {rule}")
+
+
+def _encode(values: ArrayLike) -> np.ndarray:
+    """Leave numbers as they are, and turn the rest into UTF-8 of any length."""
+    array = np.asarray(values, dtype=None if hasattr(values, "dtype") else object)
+    items = array.ravel().tolist()
+    if items and all(isinstance(item, int | float | np.number) for item in items):
+        return np.array(items).reshape(array.shape)
+    # A file name that isn't UTF-8 gets escapes, so that every reader can decode the file.
+    text = [str(item).encode(errors="backslashreplace") for item in items]
+    return np.array(text, dtype=h5py.string_dtype()).reshape(array.shape)
+
+
+def _decode(dataset: h5py.Dataset) -> np.ndarray:
+    return (dataset.asstr() if h5py.check_string_dtype(dataset.dtype) else dataset)[()]
