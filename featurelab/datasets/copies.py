@@ -12,11 +12,11 @@ _FREQUENCIES = 12
 _TILE = 1024
 _BATCH = 256
 _MAX_PROPOSALS = 8  # For an image in a tile, so that thousands of look-alikes can't stall it.
-_PROPOSE = 0.95
-_ALIGNED = 0.88
-_CONFIRM = 0.93
+# The least cosine of a pair's magnitudes, then of its signed frequencies, then of its edges.
+_PROPOSE, _ALIGNED, _CONFIRM = 0.95, 0.93, 0.93
 _MAX_LOCAL_CHANGE = 0.25
-_MIN_DETAIL = 0.08
+# The top of one brain is much like the top of any other, so sparse pictures must agree closely.
+_MIN_DETAIL, _FULL_DETAIL, _CONFIRM_SPARSE = 0.05, 0.2, 0.985
 _FLIPS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
 
 
@@ -45,11 +45,8 @@ class Sets:
 
 def has_detail(thumbnails: np.ndarray) -> np.ndarray:
     """Tell which images show enough to be told apart; specks and blanks all look alike."""
-    shares = [
-        (np.abs(np.diff(thumbnails[start : start + _TILE].astype(np.int16))) > 1).mean(axis=(1, 2))
-        for start in range(0, len(thumbnails), _TILE)
-    ]
-    return np.concatenate(shares) >= _MIN_DETAIL
+    starts = range(0, len(thumbnails), _TILE)
+    return np.concatenate([_detail(thumbnails[i : i + _TILE]) for i in starts]) >= _MIN_DETAIL
 
 
 def join_copies(thumbnails: np.ndarray, sets: Sets) -> list[tuple[int, int]]:
@@ -76,13 +73,21 @@ def are_copies(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Tell which pairs of thumbnails have the same edges, overall and in every region."""
     a, b = _edges(first), _edges(second)
     products = [np.einsum("ncij,ncij->n", *pair) for pair in ((a, b), (a, a), (b, b))]
-    same = products[0] > _CONFIRM * np.sqrt(products[1] * products[2])
+    sparse = np.maximum(_detail(first), _detail(second)) < _FULL_DETAIL
+    same = products[0] > np.where(sparse, _CONFIRM_SPARSE, _CONFIRM) * np.sqrt(
+        products[1] * products[2]
+    )
     # Two heads can agree nearly everywhere and differ by one lesion.
     change = ((a[same] - b[same]) ** 2).sum(axis=1)
     for axis in (1, 2):
         change = np.add.reduceat(change, np.arange(0, change.shape[axis], 4), axis=axis) / 4
     same[same] = change.max(axis=(1, 2)) < _MAX_LOCAL_CHANGE
     return same
+
+
+def _detail(thumbnails: np.ndarray) -> np.ndarray:
+    """Return the share of each image in which brightness changes."""
+    return (np.abs(np.diff(thumbnails.astype(np.int16))) > 1).mean(axis=(1, 2))
 
 
 def _edges(thumbnails: np.ndarray) -> np.ndarray:
