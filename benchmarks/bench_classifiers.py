@@ -108,9 +108,9 @@ def tall():
 
     svm = partial(make_classifier, "cubic_svm")
     runs = [(name, make_classifier(name), PAPER_ROWS) for name in DEFAULT_BANK] + [
-        ("cubic_svm, a sample", svm(), 8000),
-        ("cubic_svm, working set", svm(), 20_000),
+        ("cubic_svm, exact", svm(), 8000),
         ("cubic_svm, exact", svm(max_rows=20_000), 20_000),
+        ("cubic_svm, three parts", svm(), 20_000),
     ]
     print("Synthetic: 128 features, four classes, 10,000 held-out rows.\n")
     print_table(["classifier", "rows", "fit, s", "accuracy, %"], (row(*run) for run in runs))

@@ -22,7 +22,6 @@ from featurelab.classifiers.training import (
 )
 
 _KERNELS = ("linear", "poly", "rbf")
-_ROUNDS = 4
 
 
 class KernelSVM(StandardizedMember):
@@ -42,7 +41,7 @@ class KernelSVM(StandardizedMember):
     class_weight : dict, "balanced" or None
     max_rows : int
         The most rows that libsvm sees at once; its kernel takes 8 * max_rows ** 2 bytes. Taller
-        data is fitted on a working set of the rows nearest the boundary.
+        data is dealt into equal parts, and the margins of the parts' SVMs are averaged.
     calibrate : bool
         Fit the temperature to out-of-fold scores. It never changes a predicted class.
     cv : int, splitter or (train, test) pairs
@@ -92,10 +91,13 @@ class KernelSVM(StandardizedMember):
         check_scalar(self.max_rows, "max_rows", (int, np.integer), min_val=2 * len(data.classes))
         self.gamma_ = 1 / data.X.shape[1] if self.gamma is None else float(self.gamma)
         check_scalar(self.gamma_, "gamma", float, min_val=0, include_boundaries="neither")
-        if len(data.X) <= self.max_rows:
-            self._solve(data, slice(None))
-        else:
-            self._solve_working_set(data)
+        solutions = [self._solve(data, rows) for rows in self._parts(data)]
+        vectors, duals, intercepts = zip(*solutions, strict=True)
+        self.support_vectors_ = np.vstack(vectors)
+        self.dual_coef_ = np.vstack(duals) / len(solutions)
+        self.intercept_ = np.mean(intercepts, axis=0)
+        if self.kernel == "linear":
+            self.coef_ = self.gamma_ * self.support_vectors_.T @ self.dual_coef_
         self.temperature_ = self._fit_temperature(data) if self.calibrate else 0.5
 
     def _kernel(self, A: NDArray, B: NDArray) -> NDArray:
@@ -115,8 +117,15 @@ class KernelSVM(StandardizedMember):
                     block *= base
         return K
 
-    def _solve(self, data: TrainingSet, rows: Any) -> NDArray[np.intp]:
-        """Fit exactly on some rows, and return the positions of the support vectors in them."""
+    def _parts(self, data: TrainingSet) -> list[NDArray[np.intp]]:
+        """Deal each class's rows to parts of about `max_rows`. A rare class's rows repeat."""
+        count, rng = -(-len(data.X) // self.max_rows), check_random_state(self.random_state)
+        classes = (np.flatnonzero(data.codes == code) for code in range(len(data.classes)))
+        dealt = np.concatenate([np.resize(rng.permutation(c), max(len(c), count)) for c in classes])
+        return [np.sort(dealt[part::count]) for part in range(count)]
+
+    def _solve(self, data: TrainingSet, rows: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        """Fit exactly on some rows. Return the support vectors, their weights and intercepts."""
         Z, codes = data.standardized[rows], data.codes[rows]
         weights = dict(enumerate(data.class_weights(self.class_weight)))
         solver = SVC(kernel="precomputed", C=self.C, class_weight=weights)
@@ -130,32 +139,7 @@ class KernelSVM(StandardizedMember):
             dual[owner == first, pair] = solver.dual_coef_[second - 1, owner == first]
             dual[owner == second, pair] = solver.dual_coef_[first, owner == second]
         sign = -1 if len(pairs) == 1 else 1  # scikit-learn flips the sign for two classes.
-        self.support_vectors_, self.dual_coef_ = Z[solver.support_], sign * dual
-        self.intercept_ = sign * solver.intercept_.astype(np.float32)
-        if self.kernel == "linear":
-            self.coef_ = self.gamma_ * self.support_vectors_.T @ self.dual_coef_
-        return solver.support_
-
-    def _solve_working_set(self, data: TrainingSet) -> None:
-        """Fit a sample, swap in the rows nearest the boundary, and keep the best round."""
-        rng, everyone = check_random_state(self.random_state), np.arange(len(data.X))
-        weights = data.class_weights(self.class_weight)[data.codes]
-        anchors = np.unique(data.codes, return_index=True)[1]  # No class may drop out.
-        rank, best, best_accuracy = rng.random_sample(len(data.X)), {}, -1.0
-        for _ in range(_ROUNDS):
-            rank[anchors] = -np.inf
-            rows = np.sort(np.argsort(rank)[: self.max_rows])
-            support = rows[self._solve(data, rows)]
-            margin = self._scores(data.standardized)[everyone, data.codes]
-            if (np.delete(margin, rows) >= 1).all():
-                return  # No row outside the set would be a support vector, so this is exact.
-            accuracy = np.average(margin > 0, weights=weights)
-            if accuracy > best_accuracy:
-                best, best_accuracy = dict(vars(self)), accuracy
-            # Random within the margin: the worst rows alone are mostly mislabelled ones.
-            rank = np.where(margin < 1, rng.random_sample(len(margin)), margin)
-            rank[support] -= 0.5
-        vars(self).update(best)
+        return Z[solver.support_], sign * dual, sign * solver.intercept_.astype(np.float32)
 
     def _fit_temperature(self, data: TrainingSet) -> float:
         scores, truth = [], []
