@@ -99,8 +99,8 @@ class Predictor:
         Parameters
         ----------
         X : sequence of images, or table
-            Image references, paths or pixel arrays. Or an array with all the columns that the
-            pipeline was fitted to; a DataFrame needs only those in use, by name.
+            Image references, paths or pixel arrays. Or a dense or sparse array with all the
+            columns that the pipeline was fitted to; a DataFrame needs only those in use, by name.
         """
         if self.preprocessing:
             if isinstance(X, str) or not hasattr(X, "__len__") or _is_matrix(X):
@@ -164,15 +164,21 @@ class Predictor:
                     f"The table lacks {len(absent)} of the model's columns, such as {absent[0]!r}; "
                     "give it the columns that the model was fitted to."
                 )
-            X, columns, width = X[names], np.arange(len(names)), len(names)
-        try:
-            table = np.asarray(X)
-            table = table if table.dtype.kind == "f" else table.astype(np.float64)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"This model takes a table of numbers, but: {error}.") from None
-        if table.shape[1:] != (width,):
-            raise InputError(f"X has shape {table.shape}; this model takes (rows, {width}).")
-        return table, columns
+            return _as_numbers(X[names], len(names)), np.arange(len(names))
+        if hasattr(X, "tocsr") and X.shape[1] == width:
+            return X.tocsr()[:, columns].toarray(), np.arange(len(columns))
+        return _as_numbers(X, width), columns
+
+
+def _as_numbers(X: Any, width: int) -> NDArray:
+    try:
+        table = np.asarray(X)
+        table = table if table.dtype.kind == "f" else table.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"This model takes a table of numbers, but: {error}.") from None
+    if table.shape[1:] != (width,):
+        raise InputError(f"X has shape {table.shape}; this model takes (rows, {width}).")
+    return table
 
 
 def _is_matrix(X: Any) -> bool:

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.decomposition import PCA, TruncatedSVD
@@ -76,7 +77,7 @@ def test_tied_values_stay_on_their_side_of_a_split(name, path):
         RandomForestClassifier(5, random_state=0),
         ExtraTreesClassifier(5, random_state=0),
         make_classifier("fine_knn", n_neighbors=3),
-        make_classifier("cubic_svm", calibrate=True),
+        make_classifier("cubic_svm", calibrate=True, max_rows=90),
     ],
     ids=repr,
 )
@@ -123,6 +124,13 @@ def test_gaps_are_filled(first, path):
     X[np.random.default_rng(0).random(X.shape) < 0.1] = np.nan
     X[:, 4] = np.nan if first == "passthrough" else 1
     model = make_pipeline(first, SimpleImputer(), VarianceThreshold(), make_classifier("logistic"))
+    assert_same(model.fit(X, y), X, path)
+
+
+def test_a_sparse_table(path):
+    X, y = table()
+    X = csr_array(np.maximum(X - 3, 0))
+    model = make_pipeline(SelectKBest(k=9), TruncatedSVD(4), make_classifier("logistic"))
     assert_same(model.fit(X, y), X, path)
 
 
