@@ -1,6 +1,8 @@
 """Exporting a network's stages from Keras to ONNX."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ def export_stages(model: Any) -> onnx.ModelProto:
     """Export a model from pixels to maps. Channels come first in the graph's input and outputs."""
     keras = import_keras()
     size = model.input_shape[1]
-    with silenced(), tempfile.TemporaryDirectory() as folder:
+    with silenced(), _plain_statistics(keras, model), tempfile.TemporaryDirectory() as folder:
         # The converter cancels these transposes against its own, which leaves none.
         planes = keras.Input((3, size, size), name="planes")
         maps = keras.tree.flatten(model(keras.ops.transpose(planes, (0, 2, 3, 1))))
@@ -28,9 +30,28 @@ def export_stages(model: Any) -> onnx.ModelProto:
                 path, "onnx", verbose=False, input_signature=signature, opset_version=_OPSET
             )
             onnx.checker.check_model(path)  # An operation that ONNX lacks is passed on unchanged.
+            exported = onnx.load(path)
+            if len(exported.graph.input) > 1:
+                raise ValueError("a layer holds a tensor that is not one of its weights")
         except (ValueError, onnx.checker.ValidationError) as error:
             raise InputError(
                 f"{model.name} can't be exported to ONNX ({str(error).splitlines()[0]}). "
                 'Use runtime="keras".'
             ) from error
-        return onnx.load(path)
+    return exported
+
+
+@contextmanager
+def _plain_statistics(keras: Any, model: Any) -> Iterator[None]:
+    """Hold `Normalization`'s statistics as arrays, since tensors export as inputs of the graph."""
+    with ExitStack() as restore:
+        layers = [model]
+        for layer in layers:
+            layers.extend(getattr(layer, "layers", ()))
+            if not isinstance(layer, keras.layers.Normalization):
+                continue
+            for name in ("mean", "variance"):
+                tensor = getattr(layer, name)
+                restore.callback(setattr, layer, name, tensor)
+                setattr(layer, name, keras.ops.convert_to_numpy(tensor))
+        yield

@@ -1,15 +1,18 @@
 """One network at one size, with what is cached about it so that Keras is seldom needed."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from featurelab.base.atomic import atomic_file
 from featurelab.base.errors import InputError
 from featurelab.base.hashing import hash_file, hash_values
 from featurelab.base.locations import cache_folder
+from featurelab.datasets.preprocessing import Preprocessing
 from featurelab.extractors.backbones.models import build_backbone
 from featurelab.extractors.backbones.records import find_backbone
 from featurelab.extractors.backbones.weights import find_weights
@@ -23,22 +26,25 @@ Shape = tuple[int, int, int]
 
 @dataclass(frozen=True)
 class Network:
-    """A backbone's name, weights and size. Two are equal when they compute the same.
+    """A backbone's name, weights and size.
 
     Attributes
     ----------
     name : str
     size : int
     digest : str
-        The hash of the weights, and of the architecture where it is the user's own.
+        The hash of the weights.
     source : Path, keras.Model or None
         The weights file, the user's model, or None for weights that Keras fetches.
+    behaviour : str
+        For the user's model, a hash that stands in for the architecture.
     """
 
     name: str
     size: int
     digest: str
-    source: Any = field(compare=False)
+    source: Any
+    behaviour: str = ""
 
     @classmethod
     def resolve(cls, backbone: Any, size: int | None, weights: str | Path | None) -> "Network":
@@ -53,15 +59,22 @@ class Network:
                 "backbone's name, or a keras.Model that already holds its weights."
             )
         size = _input_size(backbone, size)
-        return cls(backbone.name, size, _hash_model(backbone), backbone)
+        digest = hash_values(*backbone.get_weights())
+        return cls(backbone.name, size, digest, backbone, _hash_behaviour(backbone, size))
+
+    def check_unchanged(self) -> None:
+        """Refuse a model that has trained on, whose features would be cached under the old key."""
+        if self.behaviour and hash_values(*self.source.get_weights()) != self.digest:
+            raise InputError(f"The weights of {self.name} have changed; fit the extractor again.")
 
     @property
     def key(self) -> str:
         """A hash of all that decides the stages' values."""
-        return hash_values(_VERSION, self.name, int(self.size), self.digest)
+        return hash_values(_VERSION, self.name, int(self.size), self.digest + self.behaviour)
 
     def keras_model(self, mixed_precision: bool = False) -> Any:
-        """Return a model from pixels to a list of maps of shape (batch, rows, columns, channels)."""
+        """Return a model from pixels to one map a stage, with channels last."""
+        self.check_unchanged()
         return _keras_model(self, mixed_precision)
 
     def shapes(self) -> list[Shape]:
@@ -132,12 +145,16 @@ def _input_size(model: Any, size: int | None) -> int:
     if model.built and isinstance(shape, tuple) and len(shape) == 4 and shape[3] in (1, 3):
         sides = {shape[1], shape[2], size} - {None}
         if len(sides) == 1:
-            return sides.pop()
+            return Preprocessing(sides.pop()).size
     raise InputError(
         f"{model.name} takes {shape if model.built else 'nothing yet'}, and size is {size}. Give a "
         "built model with one square input of 1 or 3 channels, and a size if it leaves that open."
     )
 
 
-def _hash_model(model: Any) -> str:
-    return hash_values(model.to_json(), *model.get_weights())
+def _hash_behaviour(model: Any, size: int) -> str:
+    """Hash the outputs for fixed images. A configuration would miss a custom layer's code."""
+    keras = import_keras()
+    images = np.random.default_rng(0).uniform(0, 255, (2, size, size, 3)).astype(np.float32)
+    outputs = keras.tree.flatten(_wrap(keras, model, size)(images, training=False))
+    return hash_values(*map(keras.ops.convert_to_numpy, outputs))

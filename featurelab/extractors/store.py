@@ -90,6 +90,24 @@ class FeatureStore:
         lists |= {"feature_names": _encode(feature_names), "unreadable": _encode(unreadable)}
         shape = len(lists["files"]), len(lists["feature_names"])
         self._check_lengths(shape, lists)
+        chunks = [np.asarray(features)] if hasattr(features, "shape") else features
+        try:
+            self._replace(shape, lists, chunks, json.dumps(dict(provenance or {})))
+        except OSError as error:
+            if not error.errno:  # It comes from the source of the chunks, with its own remedy.
+                raise
+            raise OSError(
+                f"Can't write {self.path}: {error.strerror}. Free some space, or choose a folder "
+                "that you can write to."
+            ) from error
+
+    def _replace(
+        self,
+        shape: tuple[int, int],
+        lists: Mapping[str, np.ndarray],
+        chunks: Iterable[np.ndarray],
+        provenance: str,
+    ) -> None:
         # Through a Python file, because HDF5's own writer recovers badly from a full disk.
         with (
             atomic_file(self.path) as temporary,
@@ -100,10 +118,9 @@ class FeatureStore:
                 format=_FORMAT,
                 format_version=FORMAT_VERSION,
                 featurelab_version=version("featurelab"),
-                provenance=json.dumps(dict(provenance or {})),
+                provenance=provenance,
             )
             file.update(lists)
-            chunks = [np.asarray(features)] if hasattr(features, "shape") else features
             _fill(file.create_dataset("features", shape, np.float32), chunks)
 
     def read(self) -> Features:

@@ -35,6 +35,8 @@ def stream_features(
         At the end, naming every image that couldn't be read. Nothing is yielded from the first
         such image on, but the others' features reach the store.
     """
+    for extraction in extractions:
+        extraction.network.check_unchanged()
     stores = [extraction.pieces() for extraction in extractions]
     step = max(1, min(_CHUNK_ROWS, _CHUNK_BYTES // sum(4 * e.width for e in extractions)))
     title = " + ".join(extraction.network.name for extraction in extractions)

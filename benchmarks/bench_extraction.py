@@ -1,0 +1,86 @@
+"""Images a second from JPEG files, beside Keras `predict` and tuned timm, on the same threads.
+
+Arguments: backbones, by default all four.
+"""
+
+import math
+import sys
+
+import numpy as np
+
+from benchmarks.harness import DATA, print_table, run_peer, seconds
+from featurelab.base.threads import thread_count
+from featurelab.extractors import BACKBONES, CNNExtractor, build_backbone
+from featurelab.extractors.quiet import import_keras
+
+# Keras's name for each, and how many images to time.
+CASES = {
+    "efficientnet_b0": ("EfficientNetB0", 288),
+    "resnet50": ("ResNet50", 96),
+    "densenet121": ("DenseNet121", 96),
+    "inception_v3": ("InceptionV3", 96),
+}
+REPEATS = 2
+
+
+def best_seconds(job, repeats=REPEATS):
+    return min(seconds(job) for _ in range(repeats))
+
+
+def our_rate(name, paths):
+    extractor = CNNExtractor(name, runtime="onnx").fit()
+    extractor.transform(paths[:8])
+    return len(paths) / best_seconds(lambda: extractor.transform(paths))
+
+
+def keras_rate(application, size, paths):
+    """Time `predict` on a tf.data pipeline. Random weights cost what real ones do."""
+    keras = import_keras()
+    import tensorflow as tf
+
+    def decode(path):
+        pixels = tf.image.resize(tf.io.decode_jpeg(tf.io.read_file(path), 1), (size, size))
+        return tf.image.grayscale_to_rgb(pixels)
+
+    files = tf.data.Dataset.from_tensor_slices(paths)
+    batches = files.map(decode, tf.data.AUTOTUNE).batch(32).prefetch(tf.data.AUTOTUNE)
+    with tf.device("CPU"):
+        model = getattr(keras.applications, application)(
+            weights=None, include_top=False, pooling="avg", input_shape=(size, size, 3)
+        )
+        model.predict(batches.take(1), verbose=0)
+        return len(paths) / best_seconds(lambda: model.predict(batches, verbose=0))
+
+
+def operations(name):
+    """Count the multiplications and additions in one image's convolutions."""
+    layers = [layer for layer in build_backbone(name).layers if hasattr(layer, "kernel")]
+    return sum(2 * math.prod((*layer.kernel.shape, *layer.output.shape[1:3])) for layer in layers)
+
+
+def peak_operations():
+    """Measure the cores' arithmetic limit a second, on a large float32 product."""
+    matrix = np.ones((3072, 3072), np.float32)
+    return 2 * len(matrix) ** 3 / best_seconds(lambda: matrix @ matrix, 5)
+
+
+def compare(name, peak):
+    application, count = CASES[name]
+    record = BACKBONES[name]
+    paths = [str(path) for path in sorted((DATA / "figshare").rglob("*.jpg"))[::10][:count]]
+    ours = our_rate(name, paths)
+    timm = run_peer("timm", "timm_speed", record.checkpoint, thread_count(), REPEATS, *paths)
+    keras = keras_rate(application, record.size, paths)
+    tuning = f"{timm['batch']}, {timm['workers']}"
+    share = f"{ours * operations(name) / peak:.0%}"
+    return name, ours, keras, timm["rate"], tuning, ours / keras, ours / timm["rate"], share
+
+
+if __name__ == "__main__":
+    peak = peak_operations()
+    print(f"Images a second on {thread_count()} threads; the limit is {peak / 1e9:.0f} GFLOP/s.\n")
+    print_table(
+        ["Backbone", "Ours", "Keras", "timm", "timm's batch, workers"]
+        + ["x Keras", "x timm", "Share of limit"],
+        (compare(name, peak) for name in sys.argv[1:] or CASES),
+    )

@@ -1,0 +1,57 @@
+"""timm's best images a second from files. Arguments: checkpoint, threads, repeats, files."""
+
+import json
+import sys
+import time
+
+import numpy as np
+import timm
+import torch
+from PIL import Image
+
+
+class Scans(torch.utils.data.Dataset):
+    def __init__(self, paths, size):
+        self.paths, self.size = paths, size
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, index):
+        # Resizing before the conversion to colour, as featurelab does, is the cheaper order.
+        picture = Image.open(self.paths[index])
+        return np.array(picture.resize((self.size,) * 2, Image.Resampling.BICUBIC).convert("RGB"))
+
+
+@torch.inference_mode()
+def speed(model, paths, batch, workers, repeats):
+    settings = model.pretrained_cfg
+    mean, std = (255 * torch.tensor(settings[name]) for name in ("mean", "std"))
+    scans = Scans(paths, settings["input_size"][-1])
+    loader = torch.utils.data.DataLoader(scans, batch, num_workers=workers, persistent_workers=True)
+
+    def run(pixels):
+        return model(((pixels - mean) / std).permute(0, 3, 1, 2))
+
+    first, *_ = loader  # The workers start, and the kernels are built, off the clock.
+    run(first)
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        torch.cat([run(pixels) for pixels in loader])
+        times.append(time.perf_counter() - start)
+    return len(paths) / min(times)
+
+
+def main(checkpoint, threads, repeats, *paths):
+    torch.set_num_threads(int(threads))
+    model = timm.create_model(checkpoint, pretrained=True, num_classes=0).eval()
+    model = model.to(memory_format=torch.channels_last)
+    sample = paths[: len(paths) // 3]
+    batch = max((1, 2, 4, 8, 16, 32), key=lambda batch: speed(model, sample, batch, 1, 1))
+    rate, workers = max((speed(model, paths, batch, n, int(repeats)), n) for n in {1, int(threads)})
+    print(json.dumps({"rate": rate, "batch": batch, "workers": workers}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

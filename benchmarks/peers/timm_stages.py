@@ -1,0 +1,48 @@
+"""Save timm's networks with random weights, and the stage maps that they give.
+
+Arguments: a folder that holds images.npy, then checkpoints.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+from safetensors.torch import save_file
+
+
+def stage_modules(model):
+    if isinstance(model, timm.models.EfficientNet):
+        return [*model.blocks, model.bn2]
+    return [model.get_submodule(stage["module"]) for stage in model.feature_info]
+
+
+@torch.no_grad()
+def save(folder, checkpoint):
+    torch.manual_seed(0)
+    model = timm.create_model(checkpoint, pretrained=False)
+    settings = model.pretrained_cfg
+    mean, std = (torch.tensor(settings[name]) for name in ("mean", "std"))
+    x = ((torch.from_numpy(np.load(folder / "images.npy")) / 255 - mean) / std).permute(0, 3, 1, 2)
+
+    # Fresh normalisations are identities or zeros, which would hide a fault. Real statistics
+    # keep the signal alive through every stage.
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.weight.uniform_(0.2, 0.6)
+            module.bias.normal_(0, 0.3)
+            module.momentum = 1.0
+    model.train().forward_features(x)
+    save_file(model.state_dict(), folder / f"{checkpoint}.safetensors")
+
+    maps = []
+    for module in stage_modules(model):
+        module.register_forward_hook(lambda *call: maps.append(call[2].permute(0, 2, 3, 1).clone()))
+    model.eval().forward_features(x)
+    np.savez(folder / f"{checkpoint}.npz", *maps)
+    return [settings["input_size"][-1], settings["license"], settings["mean"], settings["std"]]
+
+
+print(json.dumps({name: save(Path(sys.argv[1]), name) for name in sys.argv[2:]}))

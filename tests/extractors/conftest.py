@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from featurelab.extractors import streaming
+from featurelab.extractors.quiet import import_keras
+
+
+@pytest.fixture(scope="session")
+def keras():
+    return import_keras()
+
+
+@pytest.fixture(scope="session")
+def tiny(keras):
+    """A user's model with three stages, and each pattern that the export rewrites."""
+    layers = keras.layers
+    pixels = keras.Input((16, 16, 3))
+    x = layers.Normalization(mean=[120, 110, 100], variance=[3000, 4000, 5000])(pixels)
+    first = layers.Conv2D(8, 3, 2, activation="relu")(x)
+    gate = layers.GlobalAveragePooling2D(keepdims=True)(first)
+    x = layers.Multiply()([first, layers.Conv2D(8, 1, activation="sigmoid")(gate)])
+    second = layers.Conv2D(4, (2, 3), 2)(layers.ReLU()(layers.BatchNormalization()(x)))
+    third = layers.Dense(5)(layers.Flatten()(second))
+    model = keras.Model(pixels, [first, layers.Cropping2D(((0, 0), (1, 0)))(second), third])
+    rng = np.random.default_rng(0)
+    for weight in model.trainable_weights:
+        weight.assign(rng.normal(0, 0.4, weight.shape))
+    return keras.Model(model.input, model.outputs, name="tiny")
+
+
+@pytest.fixture
+def pictures():
+    return np.random.default_rng(1).integers(0, 256, (11, 16, 16, 3), dtype=np.uint8)
+
+
+@pytest.fixture
+def paths(pictures, tmp_path):
+    files = [tmp_path / f"脑 {number}.png" for number in range(len(pictures))]
+    for picture, file in zip(pictures, files, strict=True):
+        Image.fromarray(picture).save(file)
+    return files
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The images that get decoded, with chunks so small that a few images span several."""
+    images, read = [], streaming.read_pixels
+    monkeypatch.setattr(streaming, "read_pixels", lambda x: images.append(x) or read(x))
+    monkeypatch.setattr(streaming, "_CHUNK_ROWS", 4)
+    return images
