@@ -1,0 +1,45 @@
+"""Work that joblib's active backend spreads: over processes, or over a Dask cluster."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from joblib import effective_n_jobs
+from sklearn.utils import _safe_indexing, gen_batches
+from sklearn.utils.parallel import Parallel, delayed
+
+Result = TypeVar("Result")
+
+_IMAGES_A_TASK = 256
+
+
+def spread(
+    jobs: Iterable[Callable[[], Result]], n_jobs: int | None = None
+) -> Iterator[tuple[int, Result]]:
+    """Run jobs, and yield each one's number and result as it finishes."""
+    run = Parallel(n_jobs, batch_size=1, return_as="generator_unordered")
+    return run(delayed(_Numbered(number, job))() for number, job in enumerate(jobs))
+
+
+class _Numbered:
+    """A job that holds its own data.
+
+    The Dask backend would scatter large arguments, and scattered data dies with its worker. Data
+    inside the callable stays with the scheduler, which can then run the job again elsewhere.
+    """
+
+    def __init__(self, number: int, job: Callable[[], Any]) -> None:
+        self.number, self.job, self.__name__ = number, job, "featurelab"
+
+    def __call__(self) -> tuple[int, Any]:
+        return self.number, self.job()
+
+
+def spread_transform(extractor: Any, images: Any) -> np.ndarray:
+    """Transform images with a fitted extractor, in parts if a backend has been configured."""
+    if effective_n_jobs(None) == 1:
+        return extractor.transform(images)
+    parts = (_safe_indexing(images, rows) for rows in gen_batches(len(images), _IMAGES_A_TASK))
+    done = dict(spread(partial(extractor.transform, part) for part in parts))
+    return np.vstack([done[number] for number in sorted(done)])
