@@ -1,4 +1,9 @@
+from .auditing import Audit as Audit
+from .auditing import audit as audit
 from .latency_search import LatencySearch as LatencySearch
+from .metrics import by_patient as by_patient
+from .metrics import metrics_table as metrics_table
+from .metrics import paired_difference as paired_difference
 from .results import Evaluation as Evaluation
 from .timing import time_prediction as time_prediction
 from .validation import evaluate as evaluate
