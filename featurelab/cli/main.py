@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from featurelab.cli.audit import audit
 from featurelab.cli.extract import extract
 from featurelab.cli.predict import predict
 
@@ -16,6 +17,7 @@ app = typer.Typer(
 )
 app.command()(extract)
 app.command()(predict)
+app.command()(audit)
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ Comparing every pair closely would take hours, so the search narrows in two step
 product over a few low frequencies proposes pairs, and their edges confirm them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 
@@ -15,8 +15,9 @@ _MAX_PROPOSALS = 8  # For an image in a tile, so that thousands of look-alikes c
 # The least cosine of a pair's magnitudes, then of its signed frequencies, then of its edges.
 _PROPOSE, _ALIGNED, _CONFIRM = 0.95, 0.93, 0.93
 _MAX_LOCAL_CHANGE = 0.25
-# The top of one brain is much like the top of any other, so sparse pictures must agree closely.
-_MIN_DETAIL, _FULL_DETAIL, _CONFIRM_SPARSE = 0.05, 0.2, 0.985
+# The top of one brain is much like the top of any other, and a thin slice is much like the next,
+# so sparse pictures and slices of volumes must agree closely.
+_MIN_DETAIL, _FULL_DETAIL, _CONFIRM_CLOSELY = 0.05, 0.2, 0.985
 _FLIPS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
 
 
@@ -43,40 +44,55 @@ class Sets:
             np.minimum.at(self._parent, first, second)
 
 
+def first_rows(values: Iterable[Hashable]) -> np.ndarray:
+    """Return, for each value, the row where it first occurs. An empty string matches nothing."""
+    first: dict[Hashable, int] = {}
+    return np.array([row if v == "" else first.setdefault(v, row) for row, v in enumerate(values)])
+
+
 def has_detail(thumbnails: np.ndarray) -> np.ndarray:
     """Tell which images show enough to be told apart; specks and blanks all look alike."""
     starts = range(0, len(thumbnails), _TILE)
     return np.concatenate([_detail(thumbnails[i : i + _TILE]) for i in starts]) >= _MIN_DETAIL
 
 
-def join_copies(thumbnails: np.ndarray, sets: Sets) -> list[tuple[int, int]]:
-    """Merge the sets that share a picture, and return the pairs of rows that showed it."""
+def join_copies(
+    thumbnails: np.ndarray, sets: Sets, volumes: np.ndarray | None = None
+) -> list[tuple[int, int]]:
+    """Merge the sets that share a picture, and return the pairs of rows that showed it.
+
+    Rows with one number in `volumes` are slices of one scan, and so no copies of each other.
+    """
+    volumes = np.arange(len(thumbnails)) if volumes is None else volumes
+    is_slice = np.bincount(volumes)[volumes] > 1
     spectra = _spectra(thumbnails)
     spectra[~has_detail(thumbnails)] = 0
     # Mirroring a picture only changes the signs of its odd frequencies.
     odd = np.arange(_FREQUENCIES) % 2
     signs = np.float32([np.outer(down**odd, across**odd).ravel() for down, across in _FLIPS])
     pairs: list[tuple[int, int]] = []
-    for first, second in _proposals(spectra, sets):
+    for first, second in _proposals(spectra, sets, volumes):
         agreement = (spectra[first] * spectra[second]) @ signs.T
         for flip, (down, across) in enumerate(_FLIPS):
             chosen = (agreement[:, flip] > _ALIGNED) & (sets.find(first) != sets.find(second))
             if chosen.any():
                 a, b = first[chosen], second[chosen]
-                same = are_copies(thumbnails[a], thumbnails[b, ::down, ::across])
+                closely = is_slice[a] & is_slice[b]
+                same = are_copies(thumbnails[a], thumbnails[b, ::down, ::across], closely)
                 sets.join(a[same], b[same])
                 pairs += zip(a[same].tolist(), b[same].tolist(), strict=True)
     return pairs
 
 
-def are_copies(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def are_copies(
+    first: np.ndarray, second: np.ndarray, closely: np.ndarray | bool = False
+) -> np.ndarray:
     """Tell which pairs of thumbnails have the same edges, overall and in every region."""
     a, b = _edges(first), _edges(second)
     products = [np.einsum("ncij,ncij->n", *pair) for pair in ((a, b), (a, a), (b, b))]
     sparse = np.maximum(_detail(first), _detail(second)) < _FULL_DETAIL
-    same = products[0] > np.where(sparse, _CONFIRM_SPARSE, _CONFIRM) * np.sqrt(
-        products[1] * products[2]
-    )
+    least = np.where(sparse | closely, _CONFIRM_CLOSELY, _CONFIRM)
+    same = products[0] > least * np.sqrt(products[1] * products[2])
     # Two heads can agree nearly everywhere and differ by one lesion.
     change = ((a[same] - b[same]) ** 2).sum(axis=1)
     for axis in (1, 2):
@@ -113,7 +129,9 @@ def _spectra(thumbnails: np.ndarray) -> np.ndarray:
     return spectra
 
 
-def _proposals(spectra: np.ndarray, sets: Sets) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _proposals(
+    spectra: np.ndarray, sets: Sets, volumes: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield batches of pairs, from different sets, whose frequencies have like magnitudes."""
     for top in range(0, len(spectra), _TILE):
         block = np.abs(spectra[top : top + _TILE])
@@ -121,8 +139,12 @@ def _proposals(spectra: np.ndarray, sets: Sets) -> Iterator[tuple[np.ndarray, np
             scores = block @ np.abs(spectra[left : left + _TILE]).T
             rows, columns = np.divmod(np.flatnonzero(scores > _PROPOSE), scores.shape[1])
             first, second = rows + top, columns + left
-            wanted = np.flatnonzero((first > second) & (sets.find(first) != sets.find(second)))
+            apart = (sets.find(first) != sets.find(second)) & (volumes[first] != volumes[second])
+            wanted = np.flatnonzero((first > second) & apart)
             wanted = wanted[np.lexsort((-scores[rows[wanted], columns[wanted]], rows[wanted]))]
+            # Only the best slice of a volume, or two copies of it would zip into one set.
+            places = rows[wanted] * len(volumes) + volumes[second[wanted]]
+            wanted = wanted[np.sort(np.unique(places, return_index=True)[1])]
             rank = np.arange(len(wanted)) - np.searchsorted(rows[wanted], rows[wanted])
             # Best matches first: once they are joined, most of the others need no check.
             wanted = wanted[np.argsort(rank, kind="stable")[: (rank < _MAX_PROPOSALS).sum()]]

@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from featurelab.base.errors import InputError
 from featurelab.datasets.columns import is_missing, some, unify
-from featurelab.datasets.copies import Sets, has_detail, join_copies
+from featurelab.datasets.copies import Sets, first_rows, has_detail, join_copies
 from featurelab.datasets.labels import Entry
 from featurelab.datasets.survey import Slice
 
@@ -25,23 +25,24 @@ def make_groups(
     """Name each image's group, after the first of the `units` (patients, or stacks) in it."""
     rows = np.arange(len(slices))
     sets = Sets(len(rows))
-    sets.join(rows, _first_rows(units))
+    sets.join(rows, first_rows(units))
     # Figshare's ids that differ by a last letter look like one person's repeat scans.
     people = [
         _REPEAT_SCAN.sub("", unit) if item.header.format == "figshare" else unit
         for item, unit in zip(slices, units, strict=True)
     ]
-    sets.join(rows, _first_rows(people))
+    sets.join(rows, first_rows(people))
     before = _count(sets, rows)
     if merged := len(set(units)) - before:
         notes.append(f"Joined {merged} patient id(s) to others that differ only by a last letter.")
 
     # A blank picture that many patients share is no reason to join them.
     telling = has_detail(thumbnails) | [s.name == u for s, u in zip(slices, units, strict=True)]
-    twins = _first_rows([s.key if telling[row] else row for row, s in enumerate(slices)])
+    twins = first_rows(s.key if telling[row] else "" for row, s in enumerate(slices))
     new = np.flatnonzero(sets.find(rows) != sets.find(twins))
     sets.join(rows, twins)
-    pairs = [*zip(new.tolist(), twins[new].tolist(), strict=True), *join_copies(thumbnails, sets)]
+    pairs = list(zip(new.tolist(), twins[new].tolist(), strict=True))
+    pairs += join_copies(thumbnails, sets, first_rows(item.stack for item in slices))
     if pairs:
         examples = [f"{slices[a].name} = {slices[b].name}" for a, b in pairs[:2]]
         notes.append(
@@ -54,11 +55,13 @@ def make_groups(
     return [units[row] for row in sets.find(rows).tolist()]
 
 
-def given_folds(entries: list[Entry], groups: list[str], notes: list[str]) -> np.ndarray | None:
-    """Return the sheet's folds, if it has any, with each group in one."""
+def given_folds(
+    entries: list[Entry], groups: list[str], notes: list[str]
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Return the sheet's folds, if it has any, with each group in one, and which images moved."""
     folds = [entry.fold or "" for entry in entries]
     if all(map(is_missing, folds)):
-        return None
+        return None, None
     numbers = {fold: _whole_number(fold) for fold in set(folds)}
     numbered = any(numbers.values())
     for entry, fold in zip(entries, folds, strict=True):
@@ -69,10 +72,11 @@ def given_folds(entries: list[Entry], groups: list[str], notes: list[str]) -> np
             )
     folds = [numbers[fold] for fold in folds] if numbered else unify(folds, "folds", notes)
     values = np.array(_mend_folds(folds, groups, notes))
+    moved = values != np.array(folds)
     if len(set(values)) < 2:
         notes.append("Ignored the given folds, since all the images lie in one.")
-        return None
-    return values.astype(int) if numbered else values
+        return None, moved
+    return values.astype(int) if numbered else values, moved
 
 
 def _whole_number(text: str) -> str:
@@ -126,11 +130,6 @@ def note_weak_groups(
         members[label].add(group)
     if lonely := [label for label, own in members.items() if label and len(own) == 1]:
         notes.append(f"Some classes have one group only, so no fold can test them: {some(lonely)}.")
-
-
-def _first_rows(values: Sequence[Hashable]) -> np.ndarray:
-    first: dict[Hashable, int] = {}
-    return np.array([first.setdefault(value, row) for row, value in enumerate(values)])
 
 
 def _count(sets: Sets, rows: np.ndarray) -> int:

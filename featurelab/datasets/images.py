@@ -40,6 +40,8 @@ class ImageSet:
         The images' names.
     folds : ndarray or None
         The sheet's `fold` column, with each group kept in one fold.
+    moved : ndarray of bool, or None
+        The images that left the sheet's fold for that of their group.
     patients : ndarray of str, or None
         Empty strings for any images whose patient is unknown.
     split : ndarray of str, or None
@@ -55,6 +57,7 @@ class ImageSet:
     groups: np.ndarray
     files: np.ndarray
     folds: np.ndarray | None = None
+    moved: np.ndarray | None = None
     patients: np.ndarray | None = None
     split: np.ndarray | None = None
     unreadable: list[str] = field(default_factory=list)
@@ -170,8 +173,8 @@ def load_images(
     if entries and entries[0].split is not None:
         split = [SIDES.get(side, side) for side in ((e.split or "").lower() for e in entries)]
     note_split(split, groups, log.notes)
-    folds = given_folds(entries, groups, log.notes)
-    return _image_set(items, target, groups, people, log, folds, split)
+    folds, moved = given_folds(entries, groups, log.notes)
+    return _image_set(items, target, groups, people, log, folds, moved, split)
 
 
 def find_images(
@@ -207,6 +210,7 @@ def _image_set(
     people: list[str],
     log: Log,
     folds: np.ndarray | None = None,
+    moved: np.ndarray | None = None,
     split: Sequence[str] = (),
 ) -> ImageSet:
     images = [item.reference(group) for item, group in zip(items, groups, strict=True)]
@@ -216,6 +220,7 @@ def _image_set(
         groups=np.array(groups),
         files=np.array([image.name for image in images]),
         folds=folds,
+        moved=moved,
         patients=np.array(people) if any(people) else None,
         split=np.array(split) if any(split) else None,
         unreadable=sorted(log.unreadable),

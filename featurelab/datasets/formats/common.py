@@ -28,6 +28,7 @@ class Header:
     series: str = ""
     series_number: str = ""
     description: str = ""
+    scanner: str = ""
     position: tuple[float, ...] = ()  # Sorts the files of a series.
     label: str = ""
 

@@ -13,6 +13,7 @@ from featurelab.datasets.formats.common import MASKS, Header, Volume, check_size
 
 _LOCALISER = re.compile(r"locali[sz]er|scout|survey|topogram|3.?pl(ane)?.?loc", re.IGNORECASE)
 _REPORT = re.compile(r"report|screen.?save|patient.?protocol", re.IGNORECASE)
+_SCANNER = ("Manufacturer", "ManufacturerModelName", "MagneticFieldStrength")
 # pydicom would try GDCM first, which prints its complaints itself. Lossless JPEG needs it.
 _DECODERS = {
     uid.JPEGBaseline8Bit: "pillow",
@@ -32,6 +33,7 @@ def describe(path: Path) -> Header:
         series=_text(data, "SeriesInstanceUID"),
         series_number=_text(data, "SeriesNumber"),
         description=_text(data, "SeriesDescription") or _text(data, "ProtocolName"),
+        scanner=" ".join(_text(data, keyword) for keyword in _SCANNER).strip(),
         skipped_as=_skipped_as(data),
     )
     if not header.skipped_as:

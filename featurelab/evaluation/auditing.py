@@ -1,0 +1,224 @@
+"""What in a data set would inflate a score: copies, shared patients, imbalance and shortcuts."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from featurelab.datasets.columns import fold_text
+from featurelab.datasets.copies import Sets, first_rows, has_detail, join_copies
+from featurelab.datasets.images import ImageSet
+from featurelab.datasets.traits import read_traits
+from featurelab.evaluation.shortcuts import Shortcut, find_shortcuts
+
+_IMBALANCE = 1.5
+_SUFFIX = re.compile(r"(?<=\d)([a-z]|[-_. ]([a-z]+\d?|\d))$")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit:
+    """The result of `audit`. Only `details` holds file names and patient ids.
+
+    Attributes
+    ----------
+    n_images : int
+        Training and test images together.
+    n_distinct : int
+        The images left when each set of copies counts once.
+    n_exact_copies : int
+        The surplus images whose files are identical to another's.
+    n_conflicts : int
+        The sets of copies that have more than one label.
+    n_patients, n_without_patient : int
+        Distinct patient ids, and images that have none.
+    n_similar_ids : int
+        The ids that differ from another group's only by a suffix.
+    n_moved : int
+        The images whose given fold parted them from their patient or their copies.
+    test_in_train : ndarray of bool, or None
+        Whether each test image, or its patient, also occurs in training. It has one value for
+        each image of `test`, or else for each that `data.split` calls "test".
+    class_counts : dict of str to int
+    shortcuts : dict of str to Shortcut
+        For each trait that varies among the images of `data`.
+    details : dict of str to list
+        The files or ids behind "copies", "conflicts", "similar_ids", "moved" and "test_in_train".
+    """
+
+    n_images: int
+    n_distinct: int
+    n_exact_copies: int
+    n_conflicts: int
+    n_patients: int
+    n_without_patient: int
+    n_similar_ids: int
+    n_moved: int
+    test_in_train: np.ndarray | None
+    class_counts: dict[str, int]
+    shortcuts: dict[str, Shortcut]
+    details: dict[str, list[Any]]
+
+    @property
+    def n_test(self) -> int | None:
+        """The number of test images, or None where no test split is given."""
+        return None if self.test_in_train is None else len(self.test_in_train)
+
+    @property
+    def n_test_in_train(self) -> int | None:
+        """How many of those also occur in training, themselves or by their patient."""
+        return None if self.test_in_train is None else int(self.test_in_train.sum())
+
+    @property
+    def findings(self) -> list[str]:
+        """A sentence or two for each problem, fit for a shared report."""
+        return list(_findings(self))
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the counts, shortcuts and findings, ready for JSON and fit to be shared."""
+        counts = {name: value for name, value in vars(self).items() if name.startswith("n_")}
+        if self.test_in_train is not None:
+            counts.update(n_test=self.n_test, n_test_in_train=self.n_test_in_train)
+        return {
+            **counts,
+            "class_counts": self.class_counts,
+            "shortcuts": {name: own._asdict() for name, own in self.shortcuts.items()},
+            "findings": self.findings,
+        }
+
+    def __repr__(self) -> str:
+        return f"Audit({self.n_images} images, {self.n_distinct} distinct)"
+
+
+def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False) -> Audit:
+    """Look for copies, leaks between given splits, class imbalance and shortcuts.
+
+    Parameters
+    ----------
+    data : ImageSet
+        From `load_images`. Its "test" side, if it has one, is checked against the rest.
+    test : ImageSet, optional
+        A blind set, checked against all of `data`. A patient id means one person in both.
+    verbose : bool
+        Show a progress bar.
+
+    Returns
+    -------
+    Audit
+    """
+    parts = [data] if test is None else [data, test]
+    images, files, target, patients = (
+        _column(parts, name) for name in ("images", "files", "target", "patients")
+    )
+    rows = np.arange(len(images))
+    traits, thumbnails = read_traits(images, verbose)
+    sets, twins = Sets(len(rows)), first_rows(image.key for image in images)
+    sets.join(rows, twins)
+    join_copies(thumbnails, sets, first_rows(own.volume for own in traits))
+    originals = sets.find(rows)
+    copies = _members(originals)
+    conflicts = [own for own in copies if len(set(map(fold_text, target[own])) - {""}) > 1]
+
+    # Groups are named after files, and two data sets may use one name for different files.
+    named = [(side, group) for side, part in enumerate(parts) for group in part.groups]
+    people = Sets(len(rows))
+    people.join(rows, first_rows(named))
+    people.join(rows, first_rows(map(fold_text, patients)))
+    # A blank picture that many patients share is no reason to join them.
+    people.join(rows, np.where(has_detail(thumbnails), originals, rows))
+    groups = people.find(rows)
+
+    held_out = rows >= len(data) if test is not None or data.split is None else data.split == "test"
+    seen = np.isin(groups, groups[~held_out]) | np.isin(originals, originals[~held_out])
+    similar = _similar_ids(patients, groups)
+    moved = [] if data.moved is None else data.files[data.moved].tolist()
+    return Audit(
+        n_images=len(rows),
+        n_distinct=int((originals == rows).sum()),
+        n_exact_copies=int((twins != rows).sum()),
+        n_conflicts=len(conflicts),
+        n_patients=len(set(patients) - {""}),
+        n_without_patient=int((patients == "").sum()),
+        n_similar_ids=sum(map(len, similar)),
+        n_moved=len(moved),
+        test_in_train=seen[held_out] if held_out.any() else None,
+        class_counts=dict(sorted(Counter(filter(None, data.target.tolist())).items())),
+        shortcuts=find_shortcuts(traits[: len(data)], data.target, groups[: len(data)]),
+        details={
+            "copies": [files[own].tolist() for own in copies],
+            "conflicts": [files[own].tolist() for own in conflicts],
+            "similar_ids": similar,
+            "moved": moved,
+            "test_in_train": files[held_out & seen].tolist(),
+        },
+    )
+
+
+def _column(parts: list[ImageSet], name: str) -> np.ndarray:
+    columns = [(getattr(part, name), len(part)) for part in parts]
+    return np.concatenate([np.full(n, "") if values is None else values for values, n in columns])
+
+
+def _members(sets: np.ndarray) -> list[list[int]]:
+    """List the rows of each set that has several."""
+    members = defaultdict(list)
+    for row, name in enumerate(sets.tolist()):
+        members[name].append(row)
+    return [rows for rows in members.values() if len(rows) > 1]
+
+
+def _similar_ids(patients: np.ndarray, groups: np.ndarray) -> list[list[str]]:
+    """List the families of ids, such as 041, 041B and 041_post, that lie in several groups."""
+    ids, first = np.unique(patients, return_index=True)
+    stems = first_rows(_SUFFIX.sub("", fold_text(patient)) for patient in ids)
+    return [ids[own].tolist() for own in _members(stems) if len(set(groups[first[own]])) > 1]
+
+
+def _findings(result: Audit) -> Iterator[str]:
+    if result.n_test_in_train:
+        yield (
+            f"{result.n_test_in_train:,} of the {result.n_test:,} test images also occur in "
+            "training, as a copy or by their patient, so a score on all of them would be inflated."
+        )
+    if surplus := result.n_images - result.n_distinct:
+        yield (
+            f"Only {result.n_distinct:,} of the {result.n_images:,} images are distinct: "
+            f"{result.n_exact_copies:,} are exact copies of others, and "
+            f"{surplus - result.n_exact_copies:,} are near copies (re-saved, resized, mirrored, or "
+            "a neighbouring slice that looks the same). A split by image would test on pictures "
+            "that it trained on."
+        )
+    if result.n_conflicts:
+        yield f"{result.n_conflicts:,} set(s) of copies have conflicting labels; check them."
+    if result.n_moved:
+        yield (
+            f"The given folds divide patients or copies. {result.n_moved:,} image(s) were moved "
+            "to the fold that has most of their group."
+        )
+    if result.n_similar_ids:
+        yield (
+            f"{result.n_similar_ids:,} patient ids differ from another only by a suffix. If they "
+            "are one person's repeat scans, give them one id, or they can fall on both sides."
+        )
+    if result.n_without_patient:
+        yield (
+            f"{result.n_without_patient:,} of the {result.n_images:,} images have no patient id. "
+            "Copies are kept together, but one patient's other slices can fall on both sides of a "
+            "split, so figures may still be inflated."
+        )
+    sizes = result.class_counts.values()
+    if sizes and max(sizes) >= _IMBALANCE * min(sizes):
+        yield (
+            f"The largest class has {max(sizes) / min(sizes):.1f} times the images of the "
+            f"smallest. Always guessing it scores {max(sizes) / sum(sizes):.0%}, so read balanced "
+            "accuracy too."
+        )
+    for name, shortcut in result.shortcuts.items():
+        if shortcut.found:
+            yield (
+                f"The {name} alone predicts the label with {shortcut.balanced_accuracy:.0%} "
+                f"balanced accuracy, where chance is {shortcut.chance:.0%}. A model may learn "
+                "where the images came from, and not what they show."
+            )
