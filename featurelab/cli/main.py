@@ -5,6 +5,7 @@ import sys
 import typer
 
 from featurelab.cli.audit import audit
+from featurelab.cli.explain import explain
 from featurelab.cli.extract import extract
 from featurelab.cli.predict import predict
 
@@ -17,6 +18,7 @@ app = typer.Typer(
 )
 app.command()(extract)
 app.command()(predict)
+app.command()(explain)
 app.command()(audit)
 
 

@@ -11,7 +11,7 @@ from featurelab.cli import options
 
 
 def predict(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A model.onnx that featurelab wrote.")],
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model.onnx, or a run's folder.")],
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Scans, or folders of them.")],
     per_patient: Annotated[
         bool, Option("--per-patient", help="One row a patient: the mean of their images.")

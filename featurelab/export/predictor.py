@@ -32,17 +32,23 @@ def load_model(path: str | Path, n_jobs: int | None = None, verbose: bool = Fals
     Parameters
     ----------
     path : str or Path
+        The file, or a run's folder that holds it as `model.onnx`.
     n_jobs : int, optional
         Threads; by default, one a core.
     verbose : bool
         Show a progress bar while predicting.
     """
-    path = Path(path)
+    return Predictor(*read_model(path), n_jobs, verbose)
+
+
+def read_model(path: str | Path) -> tuple[bytes, str]:
+    """Return the content and the name of a model file, or of the one in a run's folder."""
+    path = Path(path, "model.onnx") if Path(path).is_dir() else Path(path)
     if not path.is_file():
         raise InputError(f"{path} is not a file; give the model.onnx that featurelab wrote.")
     if path.stat().st_size >= _MAX_BYTES:
         raise InputError(f"{path} is over 2 GB, which no model file is; check the path.")
-    return Predictor(path.read_bytes(), str(path), n_jobs, verbose)
+    return path.read_bytes(), str(path)
 
 
 class Predictor:

@@ -42,6 +42,15 @@ def export_model(pipeline: Any, path: str | Path) -> Path:
     path = Path(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder; give a file name, such as {path / 'model.onnx'}.")
+    content = model_content(pipeline)
+    Predictor(content, str(path))  # A file that wouldn't load must not replace one that does.
+    with atomic_file(path) as temporary:
+        temporary.write_bytes(content)
+    return path
+
+
+def model_content(pipeline: Any) -> bytes:
+    """Return what `export_model` writes."""
     plan, graph = Plan(pipeline), Graph()
     classes = np.asarray(plan.classifier.classes_).tolist()
     classes = [label.item() if isinstance(label, np.generic) else label for label in classes]
@@ -60,12 +69,7 @@ def export_model(pipeline: Any, path: str | Path) -> Path:
     features = Features(graph, raw, dtype, plan.features)
     model = graph.finish(add_classifier(plan.name, plan.classifier, features), len(classes))
     onnx.helper.set_model_props(model, {KEY: metadata.to_json()})
-
-    content = model.SerializeToString()
-    Predictor(content, str(path))  # A file that wouldn't load must not replace one that does.
-    with atomic_file(path) as temporary:
-        temporary.write_bytes(content)
-    return path
+    return model.SerializeToString()
 
 
 def _add_networks(graph: Graph, plan: Plan, used: NDArray) -> tuple[str, list[dict[str, Any]]]:

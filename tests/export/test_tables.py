@@ -222,4 +222,4 @@ def test_a_foreign_file_is_refused(change, message, path):
     with pytest.raises(InputError, match=message):
         load_model(path)
     with pytest.raises(InputError, match="not a file"):
-        load_model(path.parent)
+        load_model(path.with_name("gone.onnx"))

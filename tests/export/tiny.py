@@ -27,10 +27,19 @@ def tiny(**options):
     return CNNExtractor(_network(), **{"layers": "all", "size": 32, "runtime": "onnx", **options})
 
 
+def _use_session_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("FEATURELAB_CACHE", str(tmp_path_factory.getbasetemp() / "tiny-cache"))
+
+
+@pytest.fixture
+def tiny_cache(tmp_path_factory, monkeypatch):
+    """Cache graphs for the session, outside the user's folder."""
+    _use_session_cache(tmp_path_factory, monkeypatch)
+
+
 @pytest.fixture
 def phantoms(tmp_path_factory, monkeypatch):
-    """Twelve patients of four slices. Graphs are cached for the session, outside the user's."""
-    session = tmp_path_factory.getbasetemp()
-    monkeypatch.setenv("FEATURELAB_CACHE", str(session / "tiny-cache"))
-    folder = session / "tiny-phantoms"
+    """Twelve patients of four slices, with `tiny_cache`."""
+    _use_session_cache(tmp_path_factory, monkeypatch)
+    folder = tmp_path_factory.getbasetemp() / "tiny-phantoms"
     return load_images(folder if folder.exists() else make_phantoms(folder, 12, 4, size=64))

@@ -1,0 +1,135 @@
+"""Heat maps as pictures, and a folder of them with a table."""
+
+import re
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from numpy.typing import NDArray
+from PIL import Image, ImageFilter
+
+from featurelab.base.errors import InputError
+from featurelab.base.progress import progress_bar
+from featurelab.base.spreadsheet import write_csv
+from featurelab.datasets.images import ImageSet
+from featurelab.datasets.names import without_suffix
+from featurelab.datasets.references import ImageRef
+from featurelab.explain.explainer import Explainer, Explanation
+from featurelab.explain.masks import Masks, Overlap, heat_in_mask
+
+TABLE = "explanations.csv"
+_HEADER = (
+    *("file", "overlay", "predicted", "explained", "probability", "method", "flat"),
+    *("peak_row", "peak_column", "heat_in_mask", "blob_in_mask", "mask_area"),
+)
+_OPACITY = 0.65
+_OUTLINE = (0, 255, 255)
+
+
+def draw_overlay(explanation: Explanation, mask: NDArray | None = None) -> Image.Image:
+    """Return the image at its own size, tinted where it is hot, with a mask outlined in cyan."""
+    picture, heat = Image.fromarray(explanation.pixels).convert("RGB"), explanation.heat
+    colours = Image.fromarray(colormaps["autumn"](heat, bytes=True)).convert("RGB")
+    picture.paste(colours, mask=Image.fromarray((255 * _OPACITY * heat).astype(np.uint8)))
+    if mask is not None:
+        region = Image.fromarray(np.asarray(mask) > 0).convert("L")
+        picture.paste(_OUTLINE, mask=region.filter(ImageFilter.FIND_EDGES))
+    return picture
+
+
+@dataclass
+class Summary:
+    """What `write_explanations` wrote: its table, and the overlap of each image with a mask."""
+
+    table: Path
+    images: int = 0
+    flat: int = 0
+    overlaps: list[Overlap] = field(default_factory=list)
+
+    def sentences(self) -> list[str]:
+        """Return the findings as sentences for the user."""
+        lines = [f"Wrote {self.images:,} overlay(s) and {self.table}."]
+        if self.flat:
+            lines.append(f"{self.flat:,} map(s) are flat: no region stands out for the class.")
+        if self.overlaps:
+            heat, blob, area = np.mean(self.overlaps, axis=0)
+            wins = sum(overlap.heat > overlap.blob for overlap in self.overlaps)
+            lines.append(
+                f"On average {heat:.1%} of the heat is inside the mask, against {blob:.1%} for a "
+                f"centred blob and {area:.1%} for even heat. The map beats the blob on {wins:,} of "
+                f"the {len(self.overlaps):,} image(s) measured."
+            )
+        return lines
+
+
+def write_explanations(
+    explainer: Explainer,
+    found: ImageSet,
+    out: str | Path,
+    *,
+    label: Any = None,
+    masks: str | Path | None = None,
+    verbose: bool = False,
+) -> Summary:
+    """Write a PNG overlay for each image, and `explanations.csv`. After an error, nothing is new.
+
+    Parameters
+    ----------
+    explainer : Explainer
+    found : ImageSet
+        From `find_images` or `load_images`.
+    out : str or Path
+        A folder.
+    label : class label, optional
+        By default, each image's predicted class.
+    masks : str or Path, optional
+        A folder of masks named like the images. By default, they are sought in and beside each.
+    verbose : bool
+        Show a progress bar.
+    """
+    out, finder = Path(out), Masks(masks)
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file; give a folder for the overlays.")
+    summary, rows = Summary(out / TABLE, len(found)), []
+    nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
+    with (
+        tempfile.TemporaryDirectory(".part", ".", nearest) as staging,
+        progress_bar("explain", len(found), verbose) as advance,
+    ):
+        for number, image in enumerate(found.images, 1):
+            explanation = explainer.explain(image, label)
+            mask = finder.find(image, explanation.heat.shape)
+            overlap = None if mask is None else heat_in_mask(explanation.heat, mask)
+            name = _overlay_name(number, image)
+            draw_overlay(explanation, mask).save(Path(staging, name), compress_level=1)
+            rows.append([image.name, name, *_cells(explanation, overlap)])
+            summary.flat += explanation.flat
+            summary.overlaps += [overlap] if overlap else []
+            advance(1)
+        out.mkdir(parents=True, exist_ok=True)
+        for picture in Path(staging).iterdir():
+            picture.replace(out / picture.name)
+    write_csv(summary.table, _HEADER, rows)
+    return summary
+
+
+def _overlay_name(number: int, image: ImageRef) -> str:
+    """Number each name, since files in different folders may share theirs."""
+    stem = re.sub(r"[^\w.-]+", "_", without_suffix(image.path.name))[:50]
+    part = "" if image.index is None else f"_slice{image.index}"
+    return f"{number:04}_{stem}{part}_heat.png"
+
+
+def _cells(explanation: Explanation, overlap: Overlap | None) -> list[Any]:
+    return [
+        explanation.predicted,
+        explanation.label,
+        f"{explanation.probability:.6f}",
+        explanation.method,
+        str(explanation.flat).lower(),
+        *(explanation.peak or [""] * 2),
+        *([f"{share:.6f}" for share in overlap] if overlap else [""] * 3),
+    ]

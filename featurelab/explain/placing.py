@@ -1,0 +1,33 @@
+"""From a grid over a network's input back to the image that the user gave."""
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from featurelab.datasets.preprocessing import Preprocessing, _crop_to_head
+
+# Early stages answer to every edge. Averaged over a cell, the two sides of an edge cancel.
+_MAX_CELLS = 16
+
+
+def place(grid: NDArray, pixels: NDArray, preprocessing: Preprocessing) -> NDArray[np.float32]:
+    """Spread `grid` over the image, undoing padding, resizing and cropping.
+
+    What the network never saw gets zero.
+    """
+    seen = _crop_to_head(pixels) if preprocessing.crop else pixels
+    height, width = seen.shape[:2]
+    top, rest = divmod(seen.ctypes.data - pixels.ctypes.data, pixels.strides[0])  # It is a view.
+    left = rest // pixels.strides[1]
+
+    white = Preprocessing(preprocessing.size).apply(np.full((height, width), 255, np.uint8))
+    unpadded = np.array(Image.fromarray(white).getbbox()) / preprocessing.size
+    columns, rows = (min(side, _MAX_CELLS) for side in grid.shape[::-1])
+    cells = Image.fromarray(grid.astype(np.float32))
+    cells = cells.resize((columns, rows), Image.Resampling.BILINEAR)
+    box = tuple(unpadded * [columns, rows, columns, rows])
+
+    placed = np.zeros(pixels.shape[:2], np.float32)
+    spread = cells.resize((width, height), Image.Resampling.BILINEAR, box)
+    placed[top : top + height, left : left + width] = np.asarray(spread)
+    return placed
