@@ -1,5 +1,6 @@
 from .auditing import Audit as Audit
 from .auditing import audit as audit
+from .baselines import BaselineSelector as BaselineSelector
 from .latency_search import LatencySearch as LatencySearch
 from .metrics import by_patient as by_patient
 from .metrics import metrics_table as metrics_table

@@ -1,0 +1,16 @@
+from .fusion import SerialFusion as SerialFusion
+from .named import SELECTORS as SELECTORS
+from .named import DESelector as DESelector
+from .named import PSOSelector as PSOSelector
+from .named import QGASelector as QGASelector
+from .named import RandomSearchSelector as RandomSearchSelector
+from .named import SFESelector as SFESelector
+from .objectives.knn import KNNObjective as KNNObjective
+from .objectives.linear import LinearObjective as LinearObjective
+from .searches.de import DE as DE
+from .searches.protocol import Search as Search
+from .searches.pso import PSO as PSO
+from .searches.qga import QGA as QGA
+from .searches.random import RandomSearch as RandomSearch
+from .searches.sfe import SFE as SFE
+from .selector import SearchSelector as SearchSelector

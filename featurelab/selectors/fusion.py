@@ -1,0 +1,104 @@
+"""Serial fusion: the columns of several extractors or selectors, side by side."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.pipeline import FeatureUnion
+from sklearn.preprocessing import FunctionTransformer
+
+
+class SerialFusion(FeatureUnion):
+    """Concatenate what several transformers give. Fused extractors decode each image once.
+
+    Parameters
+    ----------
+    transformer_list : list of (name, transformer)
+    unique : bool
+        Whether a column that several selectors keep appears once. False is the papers' plain
+        concatenation.
+    n_jobs, transformer_weights, verbose, verbose_feature_names_out
+        As in `FeatureUnion`.
+    """
+
+    def __init__(
+        self,
+        transformer_list: list[tuple[str, Any]],
+        *,
+        unique: bool = True,
+        n_jobs: int | None = None,
+        transformer_weights: dict[str, float] | None = None,
+        verbose: bool = False,
+        verbose_feature_names_out: bool = True,
+    ) -> None:
+        super().__init__(
+            transformer_list,
+            n_jobs=n_jobs,
+            transformer_weights=transformer_weights,
+            verbose=verbose,
+            verbose_feature_names_out=verbose_feature_names_out,
+        )
+        self.unique = unique
+
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """Fit every transformer, and return the fused columns."""
+        fitted: Self = self.fit(X, y, **params)
+        return fitted.transform(X)
+
+    def transform(self, X: Any) -> Any:
+        """Return the fused columns."""
+        names, parts = zip(*self._parts(), strict=True)
+        together = {getattr(type(part), "transform_together", None) for part in parts}
+        if len(together) == 1 and (transform_all := together.pop()):
+            outputs = transform_all(parts, X)
+        else:
+            outputs = [part.transform(X) for part in parts]
+        weights = self.transformer_weights or {}
+        pieces = []
+        for name, output, new in zip(names, outputs, self._new_columns(), strict=True):
+            output = output.tocsr() if sparse.issparse(output) else np.asarray(output)
+            output = output if new is None else output[:, new]
+            pieces.append(output * weights[name] if name in weights else output)
+        if any(map(sparse.issparse, pieces)):
+            return sparse.hstack(pieces, format="csr")
+        return np.hstack(pieces)
+
+    @property
+    def keep_(self) -> NDArray[np.intp]:
+        """The indices, in the plain concatenation, of the columns that are kept."""
+        kept = [
+            np.ones(len(part.get_feature_names_out()), bool) if new is None else new
+            for (_, part), new in zip(self._parts(), self._new_columns(), strict=True)
+        ]
+        return np.flatnonzero(np.concatenate(kept))
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray:
+        """Name each column after the first transformer that gives it."""
+        names = []
+        for (label, part), new in zip(self._parts(), self._new_columns(), strict=True):
+            own = part.get_feature_names_out(input_features)
+            prefix = f"{label}__" if self.verbose_feature_names_out else ""
+            names += [f"{prefix}{name}" for name in (own if new is None else own[new])]
+        return np.array(names, dtype=object)
+
+    def _parts(self) -> list[tuple[str, Any]]:
+        unchanged = FunctionTransformer(feature_names_out="one-to-one")
+        return [
+            (name, unchanged if part == "passthrough" else part)
+            for name, part in self.transformer_list
+            if part != "drop"
+        ]
+
+    def _new_columns(self) -> list[NDArray[np.bool_] | None]:
+        """Tell, for each selector's columns, which no earlier selector keeps. None means all."""
+        taken: set[int] = set()
+        new: list[NDArray[np.bool_] | None] = []
+        for _, part in self._parts():
+            if self.unique and hasattr(part, "get_support"):
+                columns = part.get_support(indices=True)
+                new.append(~np.isin(columns, list(taken)))
+                taken.update(columns.tolist())
+            else:
+                new.append(None)
+        return new

@@ -1,0 +1,83 @@
+"""Rankings of the features, from which a search starts."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import chi2
+
+from featurelab.selectors.kernel_ridge import feature_gains
+from featurelab.selectors.problem import Problem
+from featurelab.selectors.workers import blocks, spread
+
+_MAX_GRAM_COLUMNS = 4096
+_KERNEL_ROWS = 700
+
+
+def forward_ridge(
+    problem: Problem, n_features: int, alpha: float, threads: int = 1
+) -> tuple[NDArray[np.intp], int]:
+    """Add, one at a time, the feature that most lowers a ridge regression's loss.
+
+    Returns the first `n_features` in order, and how many of them come before the first whose
+    gain the best of as many columns of noise would match.
+    """
+    Z, n = problem.columns, problem.n_samples
+    targets = problem.targets - problem.targets.mean(axis=1, keepdims=True)
+    residual = targets @ Z.T / n
+    kept = np.arange(len(Z))
+    if len(Z) > max(_MAX_GRAM_COLUMNS, n_features):
+        strength = (residual**2).sum(axis=0)
+        kept = np.argsort(-strength, kind="stable")[: max(_MAX_GRAM_COLUMNS, n_features)]
+        Z, residual = Z[kept], residual[:, kept]
+    n_features = min(n_features, len(Z))
+    # A whole product costs about as much as one in thirty of its rows computed singly.
+    gram = _gram(Z, threads) if len(Z) <= min(30 * n_features, 4 * n) else None
+
+    # A Cholesky factorisation of the Gram matrix, whose pivot is the most useful feature.
+    variance = np.vecdot(Z, Z) / n + np.float32(alpha)
+    factor = np.empty((n_features, len(Z)), np.float32)
+    order, gains = np.empty(n_features, np.intp), np.empty(n_features)
+    for step in range(n_features):
+        gain = np.einsum("ij,ij->j", residual, residual) / np.maximum(variance, alpha)
+        gain[order[:step]] = -1
+        best = order[step] = gain.argmax()
+        gains[step] = gain[best]
+        row = (Z @ Z[best] if gram is None else gram[best]) / n
+        row -= factor[:step, best] @ factor[:step]
+        scale = np.sqrt(max(variance[best], alpha))
+        factor[step] = row / scale
+        residual -= np.outer(residual[:, best] / scale, factor[step])
+        variance -= factor[step] ** 2
+
+    left = float(np.vecdot(targets, targets).sum()) / n - np.cumsum(gains)
+    freedom = max(1, len(targets) - 1)
+    chance = chi2.isf(0.05 / problem.n_features, freedom) / freedom * left / n / (1 + alpha)
+    return kept[order], int(np.append(gains > chance, False).argmin())
+
+
+def _gram(Z: NDArray[np.float32], threads: int) -> NDArray[np.float32]:
+    gram = np.empty((len(Z), len(Z)), np.float32)
+
+    def fill(part: slice) -> None:
+        gram[part, : part.stop] = product = Z[part] @ Z[: part.stop].T
+        gram[: part.stop, part] = product.T
+
+    spread(fill, blocks(len(Z), 256)[::-1], threads)
+    return gram
+
+
+def kernel_elimination(
+    problem: Problem, rng: np.random.Generator, threads: int = 1
+) -> NDArray[np.intp]:
+    """Rank all features by repeatedly dropping those that a kernel machine uses least.
+
+    Unlike a linear model, it sees features that matter only together.
+    """
+    order = np.arange(problem.n_features)
+    size = len(order)
+    while size > 2:
+        part = problem.with_features(order[:size]).sample(2 * _KERNEL_ROWS, rng)
+        halves = np.array_split(rng.permutation(part.n_samples), -(-part.n_samples // _KERNEL_ROWS))
+        gains = sum(spread(feature_gains, [part.with_rows(rows) for rows in halves], threads))
+        order[:size] = order[np.argsort(-gains, kind="stable")]
+        size = int(size * (0.5 if size > 256 else 0.7))
+    return order

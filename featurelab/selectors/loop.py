@@ -1,0 +1,80 @@
+"""The one loop that runs every search."""
+
+import numpy as np
+
+from featurelab.base.errors import InputError
+from featurelab.selectors import aids
+from featurelab.selectors.ledger import Ledger, front
+from featurelab.selectors.masks import neighbours, repaired
+from featurelab.selectors.objectives.base import Masks
+from featurelab.selectors.plan import Plan
+from featurelab.selectors.searches.protocol import Search
+
+#: A search that proposes this many masks in a row that are all known has nothing left to try.
+_MAX_REPEATS = 1000
+_FINALISTS = 8
+
+
+def run_search(
+    search: Search, ledger: Ledger, plan: Plan, population: int, rng: np.random.Generator
+) -> None:
+    """Spend the ledger's budget on the search and on the plan's aids."""
+    masks = _first_population(ledger, plan, population, rng)
+    search.start(masks, ledger.score(masks) + ledger.drift, rng)
+    if "polish" not in plan.aids:
+        _evolve(search, ledger, plan, rng, until=1)
+        _check_finalists(ledger)
+        return
+    for_front = min(0.2, 5 * plan.ceiling / ledger.budget.evaluations)
+    _evolve(search, ledger, plan, rng, until=0.8 - for_front)
+    aids.exchange(ledger, plan.ceiling, until=1 - for_front)
+    aids.eliminate(ledger)
+    ledger.settle()
+    _evolve(search, ledger, plan, rng, until=1)
+
+
+def _first_population(ledger: Ledger, plan: Plan, size: int, rng: np.random.Generator) -> Masks:
+    width = len(plan.features)
+    if plan.ranking is not None:
+        aids.guided_start(ledger, plan.ranking, plan.start_sizes, width)
+        return np.vstack([ledger.leader, neighbours(ledger.leader, size - 1, plan.ceiling, rng)])
+    density = np.full((size, 1), min(0.5, plan.ceiling / width))
+    if "guide" in plan.aids:  # With no ranking to go by, the guide is to try every sparsity.
+        density = np.geomspace(density[0], 1 / (width + 1), size)
+    masks = repaired(rng.random((size, width)) < density, plan.ceiling, rng)
+    ledger.focus(masks)
+    return masks
+
+
+def _evolve(
+    search: Search, ledger: Ledger, plan: Plan, rng: np.random.Generator, until: float
+) -> None:
+    steps, budget = "steps" in plan.aids, ledger.budget
+    repeats, settled = 0, ledger.used
+    while ledger.used < until and repeats < _MAX_REPEATS:
+        before = len(ledger.seen)
+        if budget.patience and before - ledger.improved_at >= budget.patience:
+            break
+        masks = np.asarray(search.ask(), dtype=bool)
+        if masks.ndim != 2 or not len(masks) or masks.shape[1] != len(plan.features):
+            raise InputError(
+                f"{type(search).__name__}.ask returned the shape {masks.shape}; it must return "
+                f"(n_masks, {len(plan.features)}), as wide as the masks given to start."
+            )
+        if steps:
+            masks = aids.small_steps(ledger, masks, plan.ceiling, rng)
+        else:
+            masks = repaired(masks, plan.ceiling, rng)
+        search.tell(masks, ledger.score(masks) + ledger.drift)
+        repeats = 0 if len(ledger.seen) > before else repeats + len(masks)
+        if ledger.used - settled > (0.04 if steps else 0.2):
+            ledger.settle(None if steps else masks)
+            settled = ledger.used
+    ledger.settle()
+
+
+def _check_finalists(ledger: Ledger) -> None:
+    """Score exactly a spread of the sizes that only have quick scores."""
+    finalists = front(ledger.estimated)[::-1]
+    for _, mask in finalists[:: max(1, -(-len(finalists) // _FINALISTS))]:
+        ledger.verify(mask)

@@ -1,0 +1,67 @@
+"""Random edits of whole populations of masks."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from featurelab.selectors.objectives.base import Masks
+
+
+def thinned(masks: Masks, limits: ArrayLike, rng: np.random.Generator) -> Masks:
+    """Keep, in each mask, a random choice of at most its limit of the features."""
+    spots = np.flatnonzero(masks)
+    rows = spots // masks.shape[1]
+    spots = spots[np.argsort(rows + rng.random(len(rows)))]
+    counts = np.bincount(rows, minlength=len(masks))
+    place = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+    kept = np.zeros(masks.shape, bool)
+    kept.flat[spots[place < np.broadcast_to(limits, len(masks))[rows]]] = True
+    return kept
+
+
+def repaired(masks: Masks, ceiling: int, rng: np.random.Generator) -> Masks:
+    """Return masks that keep between one and `ceiling` features."""
+    masks, counts = masks.copy(), masks.sum(axis=1)
+    if (over := counts > ceiling).any():
+        masks[over] = thinned(masks[over], ceiling, rng)
+    empty = np.flatnonzero(counts == 0)
+    masks[empty, rng.integers(masks.shape[1], size=len(empty))] = True
+    return masks
+
+
+def stepped(
+    centre: Masks, adds: Masks, drops: Masks, ceiling: int, rng: np.random.Generator
+) -> Masks:
+    """Apply a few of each row's wished changes to `centre`, with more drops to make room."""
+    n_masks, kept = len(adds), np.flatnonzero(centre)
+    limits = np.minimum(rng.geometric(0.6, n_masks) * (rng.random(n_masks) < 0.9), ceiling)
+    masks = centre | thinned(adds, limits, rng)
+    sizes = masks.sum(axis=1)
+    wished = drops[:, kept]
+    n_drops = np.maximum(
+        np.minimum(rng.geometric(0.6, n_masks) - 1, wished.sum(axis=1)), sizes - ceiling
+    )
+    n_drops = np.minimum(n_drops, sizes - 1)
+    # Wished drops go first, and then others at random.
+    priority = rng.random(wished.shape) - wished
+    for turn in range(min(n_drops.max(), len(kept))):
+        rows = np.flatnonzero(n_drops > turn)
+        chosen = priority[rows].argmin(axis=1)
+        masks[rows, kept[chosen]] = False
+        priority[rows, chosen] = np.inf
+    return masks
+
+
+def neighbours(centre: Masks, n_masks: int, ceiling: int, rng: np.random.Generator) -> Masks:
+    """Return masks a few random changes from `centre`."""
+    adds = np.zeros((n_masks, len(centre)), bool)
+    if len(absent := np.flatnonzero(~centre)):
+        adds[np.arange(n_masks), rng.choice(absent, (2, n_masks))] = True
+    return stepped(centre, adds, np.broadcast_to(centre, adds.shape), ceiling, rng)
+
+
+def flipped(mask: Masks, features: ArrayLike) -> Masks:
+    """Return one copy of `mask` for each feature, with that feature flipped."""
+    features = np.asarray(features)
+    masks = np.tile(mask, (len(features), 1))
+    masks[np.arange(len(features)), features] ^= True
+    return masks

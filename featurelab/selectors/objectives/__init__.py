@@ -1,0 +1,1 @@
+"""Objectives, which score a whole population of masks at once."""

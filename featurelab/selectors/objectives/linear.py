@@ -1,0 +1,148 @@
+"""The held-out fit of a ridge regression, from Gram matrices."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import solve
+from sklearn.utils import check_scalar
+
+from featurelab.base.jit import kernel
+from featurelab.base.splits import Split
+from featurelab.base.threads import thread_count
+from featurelab.selectors.guides import forward_ridge
+from featurelab.selectors.objectives.base import FastObjective, Masks, Scores
+from featurelab.selectors.problem import Problem
+from featurelab.selectors.workers import shares, spread
+
+_MAX_GRAM_CELLS = 2**27
+
+
+class LinearObjective(FastObjective):
+    """The cross-validated R² of a ridge regression on the target, or on class indicators.
+
+    Parameters
+    ----------
+    alpha : float
+        The penalty, relative to a feature's variance. Large values suit few rows.
+    cv : int, splitter or (train, test) pairs
+    clip : bool
+        Whether to clip standard scores at 2.5.
+    random_state : int
+        Seeds the folds.
+    n_jobs : int, optional
+        Threads. By default, one a core.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        cv: Any = 5,
+        clip: bool = True,
+        random_state: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.cv = cv
+        self.clip = clip
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def rank(self, problem: Problem, n_features: int) -> tuple[NDArray[np.intp], int]:
+        """Rank by greedy forward selection under the same penalty."""
+        # Below this, single precision can't factorise the Gram matrix of duplicate columns.
+        check_scalar(self.alpha, "alpha", Real, min_val=1e-3)
+        return forward_ridge(problem, n_features, self.alpha, thread_count(self.n_jobs))
+
+    def _prepare(self, problem: Problem) -> None:
+        check_scalar(self.alpha, "alpha", Real, min_val=1e-3)
+        splits = problem.splits(self.cv, self.random_state)
+        self._problem, self._splits, self._moments = problem, splits, None
+        self._total = sum(float((_centred(problem.targets, s)[1] ** 2).sum()) for s in splits)
+        if 2 * len(splits) * problem.n_features**2 <= _MAX_GRAM_CELLS:
+            folds = spread(self._fold_moments, splits, self._threads)
+            self._moments = [np.stack(part) for part in zip(*folds, strict=True)]
+
+    def _fold_moments(self, split: Split) -> tuple[NDArray, ...]:
+        train, test = _centred(self._problem.columns, split)
+        train_y, test_y = _centred(self._problem.targets, split)
+        gram = train @ train.T
+        gram.flat[:: len(gram) + 1] += self.alpha * train.shape[1]
+        return gram, train_y @ train.T, test @ test.T, test_y @ test.T
+
+    def scores(self, masks: Masks) -> Scores:
+        explained = np.empty(len(masks))
+        small = masks.sum(axis=1) <= (self._problem.n_samples if self._moments else 0)
+        if self._moments:
+            moments, rows = self._moments, masks[small]
+            parts = shares(len(rows), self._threads)
+            found = spread(lambda part: _explained(rows[part], *moments), parts, self._threads)
+            explained[small] = np.concatenate([np.empty(0), *found])
+        explained[~small] = spread(self._explained_from_rows, list(masks[~small]), self._threads)
+        return explained / max(self._total, 1e-12)
+
+    def _explained_from_rows(self, mask: Masks) -> float:
+        """Solve the smaller of the primal and the dual system, with no stored Gram matrix."""
+        columns, explained = self._problem.columns[mask], 0.0
+        for split in self._splits:
+            train, test = _centred(columns, split)
+            train_y, test_y = _centred(self._problem.targets, split)
+            dual = train.shape[1] < len(train)
+            gram = train.T @ train if dual else train @ train.T
+            gram.flat[:: len(gram) + 1] += self.alpha * train.shape[1]
+            solved = solve(gram, train_y.T if dual else train @ train_y.T, assume_a="pos")
+            predicted = (train @ solved if dual else solved).T @ test
+            explained += float((predicted * (2 * test_y - predicted)).sum())
+        return explained
+
+
+def _centred(rows: NDArray[np.float32], split: Split) -> tuple[NDArray, NDArray]:
+    train, test = (rows.take(side, axis=1) for side in split)
+    mean = train.mean(axis=1, keepdims=True)
+    train -= mean
+    return train, test - mean
+
+
+@kernel
+def _explained(
+    masks: Masks, grams: NDArray, products: NDArray, test_grams: NDArray, test_products: NDArray
+) -> Scores:
+    """Return, for each mask, the held-out sum of squares that its ridge weights explain."""
+    explained = np.zeros(len(masks))
+    for index in range(len(masks)):
+        kept = np.flatnonzero(masks[index]).astype(np.uint32)
+        weights = np.empty((products.shape[1], len(kept)), np.float32)
+        square = np.empty((len(kept), len(kept)), np.float32)
+        for fold in range(len(grams)):
+            _gather(grams[fold], kept, square)
+            factor = np.ascontiguousarray(np.linalg.cholesky(square))
+            _gather(test_grams[fold], kept, square)
+            for target, w in enumerate(weights):
+                for i, feature in enumerate(kept):
+                    w[i] = (products[fold, target, feature] - _dot(factor[i], w, i)) / factor[i, i]
+                for i in range(len(kept) - 1, -1, -1):
+                    value = w[i] = w[i] / factor[i, i]
+                    for j in range(i):
+                        w[j] -= value * factor[i, j]
+                for i, feature in enumerate(kept):
+                    fitted = 2 * _dot(square[i], w, i) + square[i, i] * w[i]
+                    explained[index] += w[i] * (2 * test_products[fold, target, feature] - fitted)
+    return explained
+
+
+@kernel
+def _gather(matrix: NDArray, kept: NDArray, out: NDArray) -> None:
+    """Copy the lower triangle of the kept rows and columns."""
+    for i in range(len(kept)):
+        row = matrix[kept[i]]
+        for j in range(i + 1):
+            out[i, j] = row[kept[j]]
+
+
+@kernel
+def _dot(a: NDArray, b: NDArray, length: int) -> Any:
+    total = np.float32(0)
+    for i in range(length):
+        total += a[i] * b[i]
+    return total

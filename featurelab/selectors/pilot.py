@@ -1,0 +1,78 @@
+"""A quick trial, on held-out training rows, of which objective and size suit a table."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+from featurelab.base.splits import Split
+from featurelab.selectors.kernel_ridge import held_out_losses
+from featurelab.selectors.objectives.base import FastObjective
+from featurelab.selectors.problem import Problem
+from featurelab.selectors.workers import spread
+
+#: The most features that a trial considers when the user sets no ceiling.
+DEFAULT_CEILING = 256
+_MAX_ROWS = 4000
+_JUDGED_ROWS = 800
+
+
+def choose(
+    problem: Problem,
+    candidates: Sequence[FastObjective],
+    ceiling: int | None,
+    seed: int,
+    threads: int,
+) -> tuple[FastObjective, int]:
+    """Return the objective and the number of features that do best on held-out rows.
+
+    Each candidate ranks the features on part of the rows, and a kernel machine judges the top of
+    that ranking on the rest. The trial is noisy, so the first candidate and the user's ceiling
+    stand unless another is clearly better. With no ceiling, the smallest size that is not clearly
+    worse than the best one wins.
+    """
+    largest = min(ceiling or DEFAULT_CEILING, problem.n_features)
+    sizes = sorted({-(-largest // 2**halvings) for halvings in range(8 if ceiling is None else 3)})
+    problem = problem.sample(_MAX_ROWS, np.random.default_rng(seed))
+    splits = _splits(problem, seed)
+
+    def judge(task: tuple[FastObjective, Split]) -> NDArray:
+        objective, (train_rows, test_rows) = task
+        train = problem.with_rows(train_rows)
+        ranking, _ = clone(objective).set_params(n_jobs=1).rank(train, largest)
+        train = train.with_features(ranking).sample(_JUDGED_ROWS, np.random.default_rng(seed))
+        test = problem.with_features(ranking).with_rows(test_rows)
+        tops = map(np.arange, sizes)
+        return np.array(
+            [held_out_losses(train.with_features(t), test.with_features(t)) for t in tops]
+        )
+
+    tasks = [(objective, split) for objective in candidates for split in splits]
+    losses = np.hstack(spread(judge, tasks[::-1], threads)[::-1])
+    losses = np.stack(np.hsplit(losses, len(candidates)))
+    groups = problem.groups[np.concatenate([test for _, test in splits])]
+
+    picks = []
+    for by_size in losses:
+        best = int(by_size.mean(axis=1).argmin())
+        order = range(len(sizes)) if ceiling is None else range(len(sizes) - 1, -1, -1)
+        picks.append(next(i for i in order if not _beats(by_size[best], by_size[i], groups)))
+    picked = losses[np.arange(len(candidates)), picks]
+    best = int(picked.mean(axis=1).argmin())
+    best = best if _beats(picked[best], picked[0], groups) else 0
+    return candidates[best], sizes[picks[best]]
+
+
+def _splits(problem: Problem, seed: int) -> list[Split]:
+    """Return enough folds to hold out about 1,000 rows: some of four, or two rounds of them."""
+    splits = problem.splits(4, seed)
+    if problem.n_samples < 200:
+        return splits + problem.splits(4, seed + 1)
+    return splits[: max(2, -(-4000 // problem.n_samples))]
+
+
+def _beats(challenger: NDArray, holder: NDArray, groups: NDArray) -> bool:
+    """Tell whether the loss is lower by over a standard error, counting each group once."""
+    gain = (holder - challenger).astype(float)
+    return bool(gain.sum() > np.linalg.norm(np.bincount(groups, gain - gain.mean())))

@@ -1,0 +1,189 @@
+"""From a selector's settings and its data to an objective, candidate features and a ceiling."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from featurelab.base.errors import InputError
+from featurelab.base.splits import is_regression, make_splits
+from featurelab.base.threads import thread_count
+from featurelab.selectors import pilot
+from featurelab.selectors.objectives.base import FastObjective, Objective
+from featurelab.selectors.objectives.knn import KNNObjective
+from featurelab.selectors.objectives.linear import LinearObjective
+from featurelab.selectors.objectives.wrapped import FunctionObjective, cross_validated
+from featurelab.selectors.problem import Problem, encode_target, screen
+
+_NAMES = ("auto", "linear", "knn")
+_MAX_DEFAULT_FEATURES = 1024
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The parameters of a selector that shape its plan."""
+
+    objective: Any
+    scoring: Any
+    cv: Any
+    max_features: int | None
+    aids: frozenset[str]
+    seed: int
+    n_jobs: int | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to search. Masks, and `ranking`, refer to `features`, which are columns of X."""
+
+    objective: Objective
+    description: str
+    features: NDArray[np.intp]
+    ceiling: int
+    aids: frozenset[str]
+    ranking: NDArray[np.intp] | None = None
+    start_sizes: tuple[int, ...] = ()
+
+    @property
+    def is_fast(self) -> bool:
+        return isinstance(self.objective, FastObjective)
+
+
+def make_plan(X: Any, y: NDArray, groups: NDArray | None, settings: Settings) -> Plan:
+    """Resolve the settings for one validated table."""
+    objective = settings.objective
+    if isinstance(objective, str) and objective not in _NAMES:
+        raise InputError(
+            f"There is no objective {objective!r}. Use one of {_NAMES}, an estimator or a function."
+        )
+    if not (isinstance(objective, str) or hasattr(objective, "fit") or callable(objective)):
+        raise InputError(f"objective is {objective!r}; give a name, an estimator or a function.")
+    if not isinstance(settings.cv, int):
+        # Resolved once against the user's own labels and groups, since it may be a generator.
+        cv = make_splits(settings.cv, y, groups, settings.seed)
+        settings = replace(settings, cv=cv)
+    candidates = _fast_candidates(y, settings)
+    return (
+        _fast_plan(X, y, groups, candidates, settings)
+        if candidates
+        else _wrapped_plan(X, y, groups, settings)
+    )
+
+
+def _fast_candidates(y: NDArray, settings: Settings) -> list[FastObjective]:
+    """Return the fast objectives that can serve these settings, the safest first."""
+    name, scoring = settings.objective, settings.scoring
+    if isinstance(name, FastObjective):
+        return [clone(name).set_params(n_jobs=name.n_jobs or settings.n_jobs)]
+    if not isinstance(name, str):
+        return []
+    common: dict[str, Any] = {"random_state": settings.seed, "n_jobs": settings.n_jobs}
+    as_in_papers = name == "knn" and scoring == "accuracy"
+    as_in_papers |= name != "linear" and scoring in (None, "accuracy") and not settings.aids
+    if as_in_papers and not is_regression(y):
+        return [KNNObjective(smooth=False, clip=False, **common)]
+    if scoring is not None:
+        return []
+    if name == "knn":
+        return [KNNObjective(**common)]
+    linear: list[FastObjective] = [LinearObjective(a, settings.cv, **common) for a in (1.0, 10.0)]
+    return [*linear, KNNObjective(**common)] if name == "auto" else linear[:1]
+
+
+def _fast_plan(
+    X: Any, y: NDArray, groups: NDArray | None, candidates: list[FastObjective], settings: Settings
+) -> Plan:
+    guided, threads = "guide" in settings.aids, thread_count(settings.n_jobs)
+    screened = screen(X, y) if guided else None
+    features = np.arange(X.shape[1]) if screened is None else screened
+    problem = Problem.build(
+        X if screened is None else X[:, screened], y, groups, candidates[0].clip, threads
+    )
+    varying = np.flatnonzero(problem.columns.any(axis=1))
+    if 0 < len(varying) < len(features):
+        features, problem = features[varying], problem.with_features(varying)
+
+    objective, ceiling = candidates[0], min(settings.max_features or len(features), len(features))
+    size, piloted = ceiling, len(candidates) > 1 or (guided and settings.max_features is None)
+    if piloted:
+        objective, size = pilot.choose(
+            problem, candidates, settings.max_features, settings.seed, threads
+        )
+    if not guided:
+        return Plan(objective.bind(problem), _describe(objective), features, ceiling, settings.aids)
+
+    if settings.max_features is None:
+        ceiling = min(ceiling, max(size, min(_MAX_DEFAULT_FEATURES, problem.n_samples // 50)))
+    ranking, n_sure = objective.rank(problem, _pool_size(ceiling, problem.n_samples))
+    # The pilot sees a sample, and so misses weak features that a tall table shows beyond doubt.
+    ceiling = min(ceiling, max(size, n_sure))
+    pool = ranking[: _pool_size(ceiling, problem.n_samples)]
+    return Plan(
+        objective.bind(problem.with_features(pool)),
+        _describe(objective),
+        features[pool],
+        ceiling,
+        settings.aids,
+        ranking=np.arange(len(pool)),
+        start_sizes=_halvings(ceiling)[: 1 if piloted else 4],
+    )
+
+
+def _pool_size(ceiling: int, n_rows: int) -> int:
+    """Few rows can't tell many candidates apart, and a free choice among them only fits noise."""
+    return ceiling + max(4, ceiling // 4, min(n_rows // 8, 384))
+
+
+def _halvings(size: int) -> tuple[int, ...]:
+    return tuple(size >> halvings for halvings in range(size.bit_length()))
+
+
+def _describe(objective: FastObjective) -> str:
+    if isinstance(objective, LinearObjective):
+        return f"linear (alpha={objective.alpha:g})"
+    return "knn" if getattr(objective, "smooth", True) else "knn (1-NN accuracy)"
+
+
+def _wrapped_plan(X: Any, y: NDArray, groups: NDArray | None, settings: Settings) -> Plan:
+    """Plan for the user's own measure, which may reward anything, so no feature is ruled out."""
+    model = settings.objective
+    if isinstance(model, str):
+        model = _stand_in(model, is_regression(y), sparse.issparse(X))
+    features = np.arange(X.shape[1])
+    ceiling = min(settings.max_features or len(features), len(features))
+    function, ranking = model, None
+    if hasattr(model, "fit"):
+        encode_target(y)  # Refuses a single class.
+        splits = make_splits(settings.cv, y, groups, settings.seed)
+        function = cross_validated(model, settings.scoring, splits)
+        if "guide" in settings.aids:
+            screened = screen(X, y)
+            kept = features if screened is None else screened
+            problem = Problem.build(X[:, kept], y, groups)
+            length = min(ceiling, pilot.DEFAULT_CEILING)
+            ranking = kept[LinearObjective().rank(problem, length)[0]]
+    return Plan(
+        FunctionObjective(function, X, y, groups, settings.n_jobs),
+        getattr(model, "__name__", type(model).__name__),
+        features,
+        ceiling,
+        settings.aids,
+        ranking,
+        () if ranking is None else _halvings(len(ranking)),
+    )
+
+
+def _stand_in(name: str, regression: bool, is_sparse: bool) -> Any:
+    """Return a model of a fast objective's kind, for a scorer that needs its predictions."""
+    if name == "knn":
+        model = KNeighborsRegressor() if regression else KNeighborsClassifier()
+    else:
+        model = Ridge() if regression else LogisticRegression(max_iter=1000)
+    return make_pipeline(StandardScaler(with_mean=not is_sparse), model)

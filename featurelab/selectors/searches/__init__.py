@@ -1,0 +1,1 @@
+"""Searches, which propose masks and learn from their scores."""

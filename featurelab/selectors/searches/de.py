@@ -1,0 +1,47 @@
+"""Differential evolution."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass
+class DE:
+    """rand/1/bin on vectors in [0, 1], whose values above 0.5 keep a feature.
+
+    Parameters
+    ----------
+    mutation : float
+        F, the weight of the difference between two members.
+    crossover : float
+        CR, the chance that a value comes from the mutant.
+    """
+
+    mutation: float = 0.5
+    crossover: float = 0.9
+
+    def start(self, masks: NDArray[np.bool_], scores: NDArray, rng: np.random.Generator) -> None:
+        self._rng, self._scores = rng, scores.copy()
+        # Uniform on [0, 1] for random masks, and clear of the threshold where the masks agree.
+        share = masks.mean(axis=0, dtype=np.float32)
+        noise = rng.random(masks.shape, np.float32) - 0.5
+        self._vectors = 0.25 + masks * np.float32(0.5) + noise * (1.96 * share * (1 - share) + 0.01)
+
+    def ask(self) -> NDArray[np.bool_]:
+        vectors, rng = self._vectors, self._rng
+        members, n_features = np.arange(len(vectors)), vectors.shape[1]
+        offsets = rng.random((len(members), len(members) - 1)).argsort(axis=1)[:, :3] + 1
+        base, plus, minus = (members + offsets.T) % len(members)
+        mutants = vectors[base] + self.mutation * (vectors[plus] - vectors[minus])
+        crossed = rng.random(vectors.shape, np.float32) < self.crossover
+        crossed[members, rng.integers(n_features, size=len(members))] = True
+        self._trials = np.where(crossed, mutants.clip(0, 1), vectors)
+        return self._trials > 0.5
+
+    def tell(self, masks: NDArray[np.bool_], scores: NDArray) -> None:
+        won = scores >= self._scores
+        trials, masks = self._trials[won], masks[won]
+        # A vector must stand for the mask that earned its score, repairs included.
+        self._vectors[won] = np.where((trials > 0.5) == masks, trials, 0.25 + 0.5 * masks)
+        self._scores[won] = scores[won]

@@ -1,0 +1,48 @@
+"""The quantum-inspired genetic algorithm."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+_RIGHT_ANGLE = np.float32(np.pi / 2)
+
+
+@dataclass
+class QGA:
+    """Each individual is a vector of qubits, observed as 1 with the probability sin²θ.
+
+    Parameters
+    ----------
+    rotation : float
+        How far, in radians, a qubit turns toward the best mask's bit when it showed the other.
+    mutation : float
+        The chance, a generation, that a qubit swaps its amplitudes.
+    """
+
+    rotation: float = 0.05 * np.pi
+    mutation: float = 0.01
+
+    def start(self, masks: NDArray[np.bool_], scores: NDArray, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._best, self._best_score = masks[scores.argmax()], scores.max()
+        # A settled individual still flips about one bit a draw, whatever the number of features.
+        self._floor = np.float32(np.arcsin((masks.shape[1] + 2) ** -0.5))
+        angles = np.arcsin(np.sqrt(masks.mean(axis=0, dtype=np.float32)))
+        self._angles = np.tile(angles, (len(masks), 1))
+
+    def ask(self) -> NDArray[np.bool_]:
+        angles = self._angles.clip(self._floor, _RIGHT_ANGLE - self._floor, out=self._angles)
+        self._observed = self._rng.random(angles.shape, np.float32) < np.sin(angles) ** 2
+        return self._observed
+
+    def tell(self, masks: NDArray[np.bool_], scores: NDArray) -> None:
+        if scores.max() > self._best_score:
+            self._best, self._best_score = masks[scores.argmax()], scores.max()
+        turns = self._best.view(np.int8) - self._observed.view(np.int8)
+        self._angles += np.float32(self.rotation) * turns
+        angles = self._angles.reshape(-1)
+        mutated = self._rng.integers(
+            len(angles), size=self._rng.binomial(len(angles), self.mutation)
+        )
+        angles[mutated] = _RIGHT_ANGLE - angles[mutated]

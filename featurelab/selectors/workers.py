@@ -1,0 +1,43 @@
+"""A thread pool for kernels that release the GIL."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Result = TypeVar("Result")
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """One pool a process, because threads don't survive a fork."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="featurelab")
+
+
+_controller = cache(ThreadpoolController)
+
+
+def serial_blas() -> AbstractContextManager[Any]:
+    """Hold BLAS to one thread, so that its rounding doesn't depend on the number of cores."""
+    return _controller().limit(limits=1, user_api="blas")
+
+
+def spread(job: Callable[[Any], Result], items: Sequence[Any], threads: int) -> list[Result]:
+    """Map `job` over `items` on threads. A job must itself run on one thread."""
+    if threads == 1 or len(items) < 2:
+        return [job(item) for item in items]
+    return list(_pool(threads, os.getpid()).map(job, items))
+
+
+def blocks(length: int, size: int) -> list[slice]:
+    """Cut a range into slices of at most `size`."""
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def shares(length: int, threads: int) -> list[slice]:
+    """Cut a range into one slice a thread."""
+    return blocks(length, max(1, -(-length // threads)))
