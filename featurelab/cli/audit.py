@@ -12,6 +12,7 @@ from featurelab.cli import options
 _EXAMPLES = 5
 _TITLES = {
     "test_in_train": "Test images that occur in training",
+    "validation_in_train": "Validation images that occur in training",
     "conflicts": "Copies with conflicting labels",
     "copies": "Sets of copies",
     "similar_ids": "Ids that differ by a suffix",

@@ -15,7 +15,7 @@ from featurelab.datasets.names import in_series, is_mask, sequence_of, stem_of
 Stack = list[Header]
 
 _STRAY = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "dicomdir"}
-_SHEETS = (".csv", ".tsv", ".xlsx")
+SHEETS = (".csv", ".tsv", ".xlsx")
 
 
 @dataclass
@@ -72,7 +72,7 @@ def read_headers(
     """Return the scans in the chosen series, and the masks."""
     scans, masks = [], []
     for path, name in files:
-        if name.lower().endswith(_SHEETS):
+        if name.lower().endswith(SHEETS):
             continue
         try:
             header = describe(path)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.dtypes import StringDType
 
 from featurelab.base.errors import InputError
+from featurelab.datasets import limits
 from featurelab.datasets.columns import some
 from featurelab.datasets.numbers import is_number
 from featurelab.datasets.sheets import read_sheet
@@ -53,11 +54,11 @@ class Frame:
         return Frame(self.path, ["", *self.text(0)], columns, [f"column {id!r}" for id in ids])
 
 
-def read_frame(path: Path, sheet: str | None = None) -> Frame:
+def read_frame(path: Path, sheet: str | None, notes: list[str]) -> Frame:
     """Read a CSV, TSV, Excel or Parquet file."""
     if path.suffix.lower() in (".parquet", ".pq"):
         return _read_parquet(path)
-    header, rows = read_sheet(path, sheet)
+    header, rows = read_sheet(path, sheet, notes)
     places, blocks = [], []
     # Packed a block at a time, since Python's own strings take several times the memory.
     while block := list(islice(rows, _BLOCK_ROWS)):
@@ -96,7 +97,12 @@ def _read_parquet(path: Path) -> Frame:
     from pyarrow import parquet
 
     try:
-        table = parquet.ParquetFile(path).read()
+        with parquet.ParquetFile(path) as file:
+            about = file.metadata
+            limits.check_shape(path, (about.num_rows, about.num_columns), limits.MAX_CELLS)
+            size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+            limits.check_limit(path, size, limits.MAX_BYTES, "bytes once unpacked")
+            table = file.read()
     except (pa.ArrowException, OSError) as error:
         reason = " ".join(str(error).split()).rstrip(".")
         raise InputError(f"Can't read {path}: {reason}. Export it again.") from error

@@ -10,7 +10,7 @@ import numpy as np
 
 from featurelab.base.errors import InputError
 from featurelab.datasets.columns import some, unify
-from featurelab.datasets.discovery import Log, Stack, make_stacks, read_headers, walk
+from featurelab.datasets.discovery import SHEETS, Log, Stack, make_stacks, read_headers, walk
 from featurelab.datasets.groups import given_folds, make_groups, note_split, note_weak_groups
 from featurelab.datasets.labels import Entry, Labels, join_labels
 from featurelab.datasets.layout import (
@@ -124,16 +124,19 @@ def load_images(
     _check_choice("patients", patients, PATIENT_SOURCES)
     root, keep, log = Path(root).expanduser(), parse_range(slices), Log()
     files = walk(root)
-    table = labels or next((path for path, name in files if name.lower() == "labels.csv"), None)
+    own = next((path for path, name in files if name.lower() == "labels.csv"), None)
+    table = Path(labels).expanduser() if labels else own
     if not table and (sheet or id_column or label_column or patient_column):
         raise InputError(f"A sheet or column is named, but {root} has no labels.csv; add --labels.")
+    if not table and (unused := [name for _, name in files if name.lower().endswith(SHEETS)]):
+        log.notes.append(f"Used no sheet; to take labels from {some(unused, 3)}, add --labels.")
 
     with warnings.catch_warnings(action="ignore"):  # Decoders warn of every quirk in every file.
         scans, masks = read_headers(files, log, series)
         stacks, joined = make_stacks(scans), None
         if table and scans:
             joined = join_labels(
-                Path(table).expanduser(),
+                table,
                 scans,
                 log.notes,
                 sheet=sheet,
@@ -159,7 +162,7 @@ def load_images(
         items, thumbnails = _keep(target, items, thumbnails, log, "image(s) with no class")
         places, entries = list(compress(places, target)), list(compress(entries, target))
         target = unify(list(filter(None, target)), "classes", log.notes)
-        _check_classes(target, root)
+        _check_classes(target, root, table)
 
     people = find_patients(patients, items, places, entries, target, log.notes)
     shared_rows = joined is not None and not joined.by_file
@@ -265,10 +268,11 @@ def _check_any(items: list[Slice], where: object, log: Log) -> None:
         )
 
 
-def _check_classes(target: list[str], root: Path) -> None:
+def _check_classes(target: list[str], root: Path, table: Path | None) -> None:
     if len(set(target)) < 2:
         found = f"only one class, {target[0]!r}" if target else "no classes"
+        sheet = f"a label column of {table.name}" if table else "a sheet given with --labels"
         raise InputError(
             f"{root} has {found}, and at least two are needed. Put each class in a folder of its "
-            "own, or give a sheet with --labels."
+            f"own, or in {sheet}."
         )

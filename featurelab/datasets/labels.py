@@ -79,7 +79,7 @@ def join_labels(
     need_label: bool,
 ) -> Labels:
     """Match each row of a sheet to the files that it names."""
-    header, lines = read_sheet(path, sheet)
+    header, lines = read_sheet(path, sheet, notes)
     rows = list(lines)
     label = None
     if need_label:
@@ -98,7 +98,9 @@ def join_labels(
     column, kind, matches = _choose_join(path, header, ids, scans)
     if need_label and label is None:
         label = _only_other_column(path, header, {column, patient})
-    source = "" if label is None else f", with labels from {header[label]!r}"
+    source = (
+        ", with no column of labels" if label is None else f", with labels from {header[label]!r}"
+    )
     notes.append(f"Joined {path.name} on {header[column]!r}, by {kind}{source}.")
 
     labels = Labels(path, {}, set(), kind == "file")

@@ -8,6 +8,8 @@ from typing import Any
 import h5py
 import numpy as np
 
+from featurelab.datasets import limits
+
 
 @contextmanager
 def open_matlab(path: Path, struct: str | None = None) -> Iterator[dict[str, Any]]:
@@ -21,13 +23,24 @@ def open_matlab(path: Path, struct: str | None = None) -> Iterator[dict[str, Any
             yield {name: group[name] for name in group if not name.startswith("#")}
         return
 
-    from scipy.io import loadmat
+    from scipy.io import loadmat, whosmat
 
+    for name, shape, kind in whosmat(path):
+        if struct in (None, name):
+            limits.check_shape(path, shape, None if kind == "sparse" else limits.MAX_CELLS)
     variables = loadmat(path, variable_names=[struct] if struct else None)
     if struct in variables:
         record = variables[struct]
         variables = {name: record[name].item() for name in record.dtype.names or ()}
     yield {name: value for name, value in variables.items() if not name.startswith("__")}
+
+
+def hdf5_array(dataset: h5py.Dataset) -> np.ndarray:
+    """Read a data set, unless it is past the limits; a small file can hold a vast one."""
+    path = Path(dataset.file.filename)
+    limits.check_limit(path, dataset.size, limits.MAX_CELLS, "cells")
+    limits.check_limit(path, dataset.nbytes, limits.MAX_BYTES, "bytes once unpacked")
+    return np.asarray(dataset)
 
 
 def matlab_array(variable: Any) -> Any:
@@ -37,7 +50,7 @@ def matlab_array(variable: Any) -> Any:
             raise ValueError(f"{variable.name} is a struct, not an array")
         from scipy.sparse import csc_array
 
-        data, rows, starts = (variable[name][()] for name in ("data", "ir", "jc"))
+        data, rows, starts = (hdf5_array(variable[name]) for name in ("data", "ir", "jc"))
         shape = (int(variable.attrs["MATLAB_sparse"]), len(starts) - 1)
         return csc_array((data, rows, starts), shape=shape)
     if isinstance(variable, h5py.Dataset):
@@ -45,7 +58,7 @@ def matlab_array(variable: Any) -> Any:
             raise ValueError(f"{variable.name} is a MATLAB object, not numbers or a cellstr")
         if variable.attrs.get("MATLAB_empty"):
             return np.array([""])
-        values = variable[()].T
+        values = hdf5_array(variable).T
         if variable.attrs.get("MATLAB_class") == b"char":
             return np.array([row.astype("<u2").tobytes().decode("utf-16-le") for row in values])
         if values.dtype != object:

@@ -10,9 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from featurelab.base.errors import InputError
+from featurelab.datasets import limits
 from featurelab.datasets.columns import role_of, some
 from featurelab.datasets.frames import as_text
-from featurelab.datasets.matlab import matlab_array, open_matlab
+from featurelab.datasets.matlab import hdf5_array, matlab_array, open_matlab
 
 SUFFIXES = (".mat", ".npz", ".h5", ".hdf5")
 
@@ -68,6 +69,7 @@ def _open(path: Path) -> Iterator[tuple[Mapping[str, Any], Callable[[Any], Any]]
             with open_matlab(path) as variables:
                 yield variables, matlab_array
         elif path.suffix.lower() == ".npz":
+            limits.check_unzipped(path, limits.MAX_BYTES)
             with (
                 path.open("rb") as stream,
                 np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive,
@@ -75,7 +77,7 @@ def _open(path: Path) -> Iterator[tuple[Mapping[str, Any], Callable[[Any], Any]]
                 yield archive, np.asarray
         else:
             with h5py.File(path, locking=False) as file:
-                yield file, np.asarray
+                yield file, hdf5_array
     except (InputError, MemoryError):
         raise
     except Exception as error:  # Each library has its own errors for a damaged file.
@@ -90,6 +92,7 @@ def _numbers(path: Path, name: str, values: Any) -> Any:
         raise InputError(
             f"{name} in {path} is {values.dtype} of shape {values.shape}; give a matrix of numbers."
         )
+    limits.check_shape(path, values.shape, None if sparse.issparse(values) else limits.MAX_CELLS)
     return values.astype(np.result_type(values.dtype, np.float32), copy=False)
 
 

@@ -6,14 +6,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
+from statistics import median_low
 from typing import Any, NamedTuple
 
 from featurelab.base.errors import InputError
+from featurelab.datasets import limits
 
 _DELIMITERS = "\t;|,"  # A tie goes to the first, since commas also turn up inside numbers.
 _SAMPLE_ROWS = 50
-_MAX_CELLS = 100_000_000
-_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|mean|average):?", re.IGNORECASE)
+_BLOCK_BYTES = 1 << 20
+_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 
 Row = tuple[int, list[str]]
 
@@ -25,7 +27,7 @@ class Sheet(NamedTuple):
     rows: Iterator[Row]
 
 
-def read_sheet(path: Path, sheet: str | None = None) -> Sheet:
+def read_sheet(path: Path, sheet: str | None, notes: list[str]) -> Sheet:
     """Find the table in a file, past any titles, empty rows and empty margins.
 
     Cells stay text, so that an id such as ``007`` survives.
@@ -50,7 +52,8 @@ def read_sheet(path: Path, sheet: str | None = None) -> Sheet:
     used = [i for _, cells in sample[start:] for i in _filled(cells) if i < len(header)]
     margin, end = min(used), max(used) + 1
     body = _body(path, chain(sample[start + 1 :], rows), header[:end], margin)
-    return Sheet([" ".join(name.split()) for name in header[margin:end]], body)
+    names = [" ".join(name.split()) for name in header[margin:end]]
+    return Sheet(names, _without_total(path, body, notes) if len(names) > 1 else body)
 
 
 def _filled(cells: list[str]) -> list[int]:
@@ -86,28 +89,42 @@ def _body(path: Path, rows: Iterable[Row], header: list[str], margin: int) -> It
     width = len(header)
     # Joined files repeat their header. In a bare list, or among numbers, a repeat is data.
     repeatable = width > 1 and not "".join(header).isdigit()
-    for count, (line, cells) in enumerate(rows):
-        if count * width > _MAX_CELLS:
-            raise InputError(
-                f"{path} is past the limit of {_MAX_CELLS:,} cells; save it as Parquet or .npz."
-            )
+    for count, (line, cells) in enumerate(rows, 1):
+        limits.check_shape(path, (count, width), limits.MAX_TEXT_CELLS)
         if any(cells[width:]):
             raise InputError(
                 f"{path}, line {line} has {_filled(cells)[1] + 1} cells under {width} column "
                 "names; name every column, and put quotes around values that hold the separator."
             )
         cells = cells[:width] + [""] * (width - len(cells))
-        is_total = _TOTAL.fullmatch(cells[margin]) and not all(cells[margin:])
-        if not is_total and not (repeatable and cells == header):
+        if not (repeatable and cells == header):
             yield line, cells[margin:]
 
 
+def _without_total(path: Path, rows: Iterator[Row], notes: list[str]) -> Iterator[Row]:
+    """Drop a last row of totals. If an earlier row starts alike, the word is data."""
+    last, totals = None, 0
+    for row in rows:
+        if last:
+            yield last
+        last, totals = row, totals + bool(_TOTAL.fullmatch(row[1][0]))
+    if last and totals == 1 and _TOTAL.fullmatch(last[1][0]):
+        notes.append(f"Left out line {last[0]} of {path.name}, as a row of totals.")
+    elif last:
+        yield last
+
+
 def _text_rows(path: Path) -> Iterator[Row]:
+    limits.check_limit(path, path.stat().st_size, limits.MAX_TEXT_BYTES, "bytes")
+    with path.open("rb") as raw:
+        length = sum(block.count(b"\n") for block in iter(lambda: raw.read(_BLOCK_BYTES), b""))
     line = 0
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             sample = list(islice(file, _SAMPLE_ROWS))
             delimiter = max(_DELIMITERS, key=lambda mark: _fit(sample, mark))
+            width = median_low([text.count(delimiter) + 1 for text in sample] or [0])
+            limits.check_shape(path, (length, width), limits.MAX_TEXT_CELLS)
             reader = csv.reader(chain(sample, file), delimiter=delimiter, skipinitialspace=True)
             for cells in reader:
                 if reader.line_num > line + 1 and any(
@@ -140,6 +157,7 @@ def _excel_rows(path: Path, sheet: str | None) -> Iterator[Row]:
 
     with path.open("rb") as file:
         try:
+            limits.check_unzipped(path, limits.MAX_EXCEL_BYTES)
             book = load_workbook(file, read_only=True, data_only=True)
             page = _choose_sheet(path, book.worksheets, sheet)
             page.reset_dimensions()  # Some programs record a size that is too small.

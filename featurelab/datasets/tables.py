@@ -91,7 +91,7 @@ def load_table(
     notes: list[str] = []
     if not path.is_file():
         raise InputError(f"{path} is not a file; check the path.")
-    second = None if labels is None else read_frame(Path(labels).expanduser())
+    second = None if labels is None else read_frame(Path(labels).expanduser(), None, notes)
     # A named group column may be in either file.
     groups_beside = bool(second and groups and fold_text(groups) in map(fold_text, second.names))
     own = (None if second else target, None if groups_beside else groups)
@@ -99,7 +99,7 @@ def load_table(
         X, names, y, grouping, ids = matrices.read_matrix(path, *own, transpose, notes)
         keys = [ids] if ids else []
     else:
-        frame = read_frame(path, sheet)
+        frame = read_frame(path, sheet, notes)
         frame = frame.transposed(notes) if transpose else frame
         X, names, y, grouping, keys = _split_frame(frame, *own, id_column, second, target, notes)
     if second:

@@ -11,6 +11,7 @@ import numpy as np
 from featurelab.datasets.columns import fold_text
 from featurelab.datasets.copies import Sets, first_rows, has_detail, join_copies
 from featurelab.datasets.images import ImageSet
+from featurelab.datasets.references import ImageRef
 from featurelab.datasets.traits import read_traits
 from featurelab.evaluation.shortcuts import Shortcut, find_shortcuts
 
@@ -38,6 +39,8 @@ class Audit:
         The ids that differ from another group's only by a suffix.
     n_moved : int
         The images whose given fold parted them from their patient or their copies.
+    n_validation_in_train : int
+        The images of a given validation side that also occur in training, or whose patient does.
     test_in_train : ndarray of bool, or None
         Whether each test image, or its patient, also occurs in training. It has one value for
         each image of `test`, or else for each that `data.split` calls "test".
@@ -45,7 +48,8 @@ class Audit:
     shortcuts : dict of str to Shortcut
         For each trait that varies among the images of `data`.
     details : dict of str to list
-        The files or ids behind "copies", "conflicts", "similar_ids", "moved" and "test_in_train".
+        The files or ids behind "copies", "conflicts", "similar_ids", "moved",
+        "validation_in_train" and "test_in_train".
     """
 
     n_images: int
@@ -56,6 +60,7 @@ class Audit:
     n_without_patient: int
     n_similar_ids: int
     n_moved: int
+    n_validation_in_train: int
     test_in_train: np.ndarray | None
     class_counts: dict[str, int]
     shortcuts: dict[str, Shortcut]
@@ -121,19 +126,24 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
     copies = _members(originals)
     conflicts = [own for own in copies if len(set(map(fold_text, target[own])) - {""}) > 1]
 
-    # Groups are named after files, and two data sets may use one name for different files.
-    named = [(side, group) for side, part in enumerate(parts) for group in part.groups]
+    # Groups are named after files, and two folders may use one name for different files.
     people = Sets(len(rows))
-    people.join(rows, first_rows(named))
+    people.join(rows, first_rows(zip(map(_root, images), _column(parts, "groups"), strict=True)))
     people.join(rows, first_rows(map(fold_text, patients)))
     # A blank picture that many patients share is no reason to join them.
     people.join(rows, np.where(has_detail(thumbnails), originals, rows))
     groups = people.find(rows)
 
-    held_out = rows >= len(data) if test is not None or data.split is None else data.split == "test"
-    seen = np.isin(groups, groups[~held_out]) | np.isin(originals, originals[~held_out])
+    def occur_in(side: np.ndarray) -> np.ndarray:
+        return np.isin(groups, groups[side]) | np.isin(originals, originals[side])
+
+    split = _column(parts, "split")
+    held_out = split == "test" if test is None else rows >= len(data)
+    seen = occur_in(~held_out)
+    validation = (split == "validation") & ~held_out
+    validated = validation & occur_in(~held_out & ~validation)
     similar = _similar_ids(patients, groups)
-    moved = [] if data.moved is None else data.files[data.moved].tolist()
+    moved = [name for p in parts if p.moved is not None for name in p.files[p.moved].tolist()]
     return Audit(
         n_images=len(rows),
         n_distinct=int((originals == rows).sum()),
@@ -143,6 +153,7 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
         n_without_patient=int((patients == "").sum()),
         n_similar_ids=sum(map(len, similar)),
         n_moved=len(moved),
+        n_validation_in_train=int(validated.sum()),
         test_in_train=seen[held_out] if held_out.any() else None,
         class_counts=dict(sorted(Counter(filter(None, data.target.tolist())).items())),
         shortcuts=find_shortcuts(traits[: len(data)], data.target, groups[: len(data)]),
@@ -151,6 +162,7 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
             "conflicts": [files[own].tolist() for own in conflicts],
             "similar_ids": similar,
             "moved": moved,
+            "validation_in_train": files[validated].tolist(),
             "test_in_train": files[held_out & seen].tolist(),
         },
     )
@@ -159,6 +171,10 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
 def _column(parts: list[ImageSet], name: str) -> np.ndarray:
     columns = [(getattr(part, name), len(part)) for part in parts]
     return np.concatenate([np.full(n, "") if values is None else values for values, n in columns])
+
+
+def _root(image: ImageRef) -> str:
+    return image.path.as_posix().removesuffix(image.name.removesuffix(f"#{image.index}"))
 
 
 def _members(sets: np.ndarray) -> list[list[int]]:
@@ -182,13 +198,17 @@ def _findings(result: Audit) -> Iterator[str]:
             f"{result.n_test_in_train:,} of the {result.n_test:,} test images also occur in "
             "training, as a copy or by their patient, so a score on all of them would be inflated."
         )
+    if result.n_validation_in_train:
+        yield (
+            f"{result.n_validation_in_train:,} validation image(s) also occur in training, as a "
+            "copy or by their patient."
+        )
     if surplus := result.n_images - result.n_distinct:
         yield (
-            f"Only {result.n_distinct:,} of the {result.n_images:,} images are distinct: "
-            f"{result.n_exact_copies:,} are exact copies of others, and "
-            f"{surplus - result.n_exact_copies:,} are near copies (re-saved, resized, mirrored, or "
-            "a neighbouring slice that looks the same). A split by image would test on pictures "
-            "that it trained on."
+            f"{result.n_distinct:,} of the {result.n_images:,} images are distinct. The rest are "
+            f"copies: {result.n_exact_copies:,} exact, and {surplus - result.n_exact_copies:,} "
+            "near (re-saved, resized, mirrored, changed in contrast, or a neighbouring slice that "
+            "looks the same). A split by image can put a copy on each side."
         )
     if result.n_conflicts:
         yield f"{result.n_conflicts:,} set(s) of copies have conflicting labels; check them."
@@ -202,9 +222,9 @@ def _findings(result: Audit) -> Iterator[str]:
             f"{result.n_similar_ids:,} patient ids differ from another only by a suffix. If they "
             "are one person's repeat scans, give them one id, or they can fall on both sides."
         )
-    if result.n_without_patient:
+    if unknown := result.n_without_patient:
         yield (
-            f"{result.n_without_patient:,} of the {result.n_images:,} images have no patient id. "
+            f"There is no patient id for {unknown:,} of the {result.n_images:,} images. "
             "Copies are kept together, but one patient's other slices can fall on both sides of a "
             "split, so figures may still be inflated."
         )

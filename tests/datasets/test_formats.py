@@ -240,3 +240,10 @@ def test_arrays():
     assert not read_pixels(np.full((4, 4), 7.0)).any()
     with pytest.raises(InputError, match="shape"):
         read_pixels(np.zeros((3, 8, 8)))
+
+
+def test_a_picture_of_many_channels_is_named(tmp_path):
+    values = np.zeros((8, 8, 5), np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", values, photometric="minisblack", planarconfig="contig")
+    with pytest.raises(InputError, match=r"a\.tif.*neither grey nor colour"):
+        find_images(tmp_path)

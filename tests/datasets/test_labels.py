@@ -110,3 +110,9 @@ def test_labels_for_single_slices(tmp_path):
     (tmp_path / "labels.csv").write_text("file,label\nv.nii#0,p\nv.nii#2,q\n")
     data = load_images(tmp_path)
     assert data.files.tolist() == ["v.nii#0", "v.nii#2"] and data.target.tolist() == ["p", "q"]
+
+
+def test_a_sheet_of_another_name_is_pointed_out(tmp_path):
+    save_pictures(tmp_path, "x/a.png", "y/b.png")
+    (tmp_path / "cohort.xlsx").touch()
+    assert "'cohort.xlsx', add --labels" in load_images(tmp_path).notes[0]

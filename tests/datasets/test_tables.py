@@ -1,3 +1,5 @@
+from functools import partial
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -7,7 +9,7 @@ from scipy import sparse
 from scipy.io import savemat
 
 from featurelab import InputError
-from featurelab.datasets import load_table
+from featurelab.datasets import limits, load_table
 
 X = np.array([[1.5, 1200], [-2.25, np.nan], [0.125, 30]])
 
@@ -153,3 +155,47 @@ def test_pickles_are_not_loaded(tmp_path):
 def test_a_public_table(shared):
     table = load_table(shared / "data/tables/colon.mat")
     assert table.X.shape == (62, 2000) and set(table.target) == {-1, 1}
+
+
+def test_a_last_row_of_totals_is_left_out_unless_the_word_is_data(load):
+    table = load("id,a,size\nx,1,0.5\ny,2,1.5\nTotal,3,2\n", target="size")
+    assert table.target.tolist() == [0.5, 1.5] and "line 4" in table.notes[0]
+    resections = load("label,a,b\ntotal,1,\nsubtotal,2,\ntotal,3,4\n")
+    assert resections.target.tolist() == ["total", "subtotal", "total"]
+    genes = load("name,s1,s2\nlabel,p,q\nmean,1,\nsum,,2\n", transpose=True)
+    assert genes.feature_names.tolist() == ["mean", "sum"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "limit"),
+    [
+        *(("csv", name) for name in ("MAX_SIDE", "MAX_TEXT_CELLS", "MAX_TEXT_BYTES")),
+        *(("xlsx", name) for name in ("MAX_SIDE", "MAX_TEXT_CELLS", "MAX_EXCEL_BYTES")),
+        *(("parquet", name) for name in ("MAX_SIDE", "MAX_CELLS", "MAX_BYTES")),
+        *(("npz", name) for name in ("MAX_SIDE", "MAX_CELLS", "MAX_BYTES")),
+        *(("mat", name) for name in ("MAX_SIDE", "MAX_CELLS")),
+    ],
+)
+def test_each_format_keeps_each_limit(tmp_path, monkeypatch, suffix, limit):
+    path, arrays = tmp_path / f"t.{suffix}", {"X": X, "Y": list("pqp")}
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "label": list("pqp")})
+    writers = {
+        "csv": frame.to_csv,
+        "xlsx": frame.to_excel,
+        "parquet": frame.to_parquet,
+        "npz": partial(np.savez, **arrays),
+        "mat": partial(savemat, mdict=arrays),
+    }
+    writers[suffix](path)
+    assert_array_equal(load_table(path).X, X)
+    monkeypatch.setattr(limits, limit, 2)
+    with pytest.raises(InputError, match=r"past the limit of 2\."):
+        load_table(path)
+
+
+@pytest.mark.parametrize("suffix", ["h5", "mat"])
+def test_a_vast_matrix_in_a_small_file_is_never_read(tmp_path, suffix):
+    with h5py.File(tmp_path / f"t.{suffix}", "w") as file:
+        file.create_dataset("X", (10**6, 10**6), "f4", chunks=(100, 100))
+    with pytest.raises(InputError, match="1,000,000,000,000 cells"):
+        load_table(tmp_path / f"t.{suffix}")

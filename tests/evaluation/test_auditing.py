@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -95,3 +96,25 @@ def test_a_size_that_only_tells_the_patient_is_no_shortcut(tmp_path):
             save(tmp_path / f"{label}/p{n}/{index}.png", picture(4 * n + index, 40 + n))
     assert not found(audit(load_images(tmp_path)))
     assert found(audit(load_images(tmp_path, patients="none"))) == {"image size"}
+
+
+def test_a_validation_side_is_checked_too(tmp_path):
+    save_pictures(tmp_path, "train/a/1.png", "train/b/1.png", "val/a/1.png")
+    save(tmp_path / "val/b/1.jpg", picture(1))
+    result = audit(load_images(tmp_path))
+    assert result.details["validation_in_train"] == ["val/b/1.jpg"] and result.n_test is None
+    assert result.findings[0].startswith("1 validation")
+
+
+def test_two_parts_of_one_load_keep_their_groups(tmp_path):
+    save_pictures(tmp_path, "train/ann/1.png", "train/bob/1.png", "test/ann/2.png", "test/cy/1.png")
+    (tmp_path / "labels.csv").write_text("accession,label\nann,p\nbob,q\ncy,q\n")
+    data = load_images(tmp_path)
+    arrays = {name: v for name, v in vars(data).items() if isinstance(v, np.ndarray)}
+    parts = [
+        replace(data, **{name: v[data.split == side] for name, v in arrays.items()})
+        for side in ("train", "test")
+    ]
+    assert (
+        audit(*parts).test_in_train.tolist() == audit(data).test_in_train.tolist() == [True, False]
+    )

@@ -39,7 +39,9 @@ def decode(path: Path) -> Volume:
     """Read all of a file's pixels, at their own depth."""
     with reading(path):
         volume = import_module(f"{__name__}.{_format_of(path) or 'pictures'}").decode(path)
-        _, height, width = volume.values.shape[:3]
+        _, height, width, *channels = volume.values.shape
+        if channels not in ([], [3]) or volume.values.dtype.kind not in "buif":
+            raise ValueError("its pixels are neither grey nor colour")
         check_size(1, *square_shape(height, width, volume.aspect))
         return volume
 
