@@ -11,6 +11,7 @@ from sklearn.datasets import make_classification
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier, RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -44,6 +45,7 @@ def stock(name):
         "narrow_mlp": scaled(mlp((10,))),
         "medium_mlp": scaled(mlp((25,))),
         "wide_mlp": scaled(mlp((100,))),
+        "fine_knn": scaled(KNeighborsClassifier(1)),
     }[name]
 
 
@@ -59,7 +61,7 @@ def stock_predictions(model, X, y, train, test):
 
 def speed():
     X, y, groups, folds = figshare()
-    train, test = make_splits(folds, y, groups)[0]
+    train, test = make_splits(folds, y, groups)[-1]
 
     def time(make):
         job = lambda: fit_predict(make(), X, y, train, test)  # noqa: E731
@@ -76,6 +78,7 @@ def speed():
     theirs, ours = np.sum(list(times.values()), axis=0)
     times["the nine, one by one"] = theirs, ours
     times["the nine, `fit_bank`"] = theirs, seconds(bank)
+    times["fine_knn"] = time(partial(stock, "fine_knn")), time(partial(make_classifier, "fine_knn"))
     print(f"Fit {len(train)} rows and predict {len(test)}, of {X.shape[1]} features.\n")
     print_table(
         ["classifier", "stock, s", "ours, s", "ratio"],

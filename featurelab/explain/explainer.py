@@ -141,8 +141,8 @@ def _position(label: Any, classes: list[Any]) -> int:
 
 
 def _scale(evidence: NDArray) -> NDArray[np.float32]:
-    """Keep what speaks for the class, with its peak at 1."""
-    top = evidence.max()
-    if not (0 < top < np.inf and np.ptp(evidence) > _FLAT * top):
-        return np.zeros_like(evidence)
-    return np.maximum(evidence, 0) / top
+    """Keep what speaks for the class, and stretch it from 0 to 1."""
+    heat = np.maximum(evidence, 0)
+    if not np.ptp(heat) > _FLAT * heat.max():
+        return np.zeros_like(heat)
+    return (heat - heat.min()) / np.ptp(heat)

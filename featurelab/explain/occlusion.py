@@ -14,8 +14,8 @@ _NOISE = 1e-6  # A smaller change of a float32 probability is rounding.
 def occlusion_map(predictor: Predictor, pixels: NDArray, code: int) -> NDArray[np.float32]:
     """Return, for each pixel, the mean fall in a class's probability when it is covered.
 
-    A window is filled with its own median, which erases what is in it and leaves an empty
-    background as it was. A fixed grey would be a new object there.
+    A window is filled with the median of its surroundings, which erases what is in it and leaves
+    an empty background as it was. A fixed grey would be a new object there.
     """
     before = predictor.predict_proba([pixels])[0, code]
     falls, counts = np.zeros((2, _CELLS, _CELLS), np.float32)
@@ -38,5 +38,10 @@ def _windows(length: int) -> list[slice]:
 
 def _cover(pixels: NDArray, rows: slice, columns: slice) -> NDArray:
     covered = pixels.copy()
-    covered[rows, columns] = np.median(pixels[rows, columns], axis=(0, 1))
+    covered[rows, columns] = np.median(pixels[_widen(rows), _widen(columns)], axis=(0, 1))
     return covered
+
+
+def _widen(span: slice) -> slice:
+    margin = (span.stop - span.start) // 2
+    return slice(max(0, span.start - margin), span.stop + margin)

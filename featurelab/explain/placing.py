@@ -13,7 +13,7 @@ _MAX_CELLS = 16
 def place(grid: NDArray, pixels: NDArray, preprocessing: Preprocessing) -> NDArray[np.float32]:
     """Spread `grid` over the image, undoing padding, resizing and cropping.
 
-    What the network never saw gets zero.
+    What the network never saw gets the lowest value.
     """
     seen = _crop_to_head(pixels) if preprocessing.crop else pixels
     height, width = seen.shape[:2]
@@ -27,7 +27,7 @@ def place(grid: NDArray, pixels: NDArray, preprocessing: Preprocessing) -> NDArr
     cells = cells.resize((columns, rows), Image.Resampling.BILINEAR)
     box = tuple(unpadded * [columns, rows, columns, rows])
 
-    placed = np.zeros(pixels.shape[:2], np.float32)
-    spread = cells.resize((width, height), Image.Resampling.BILINEAR, box)
-    placed[top : top + height, left : left + width] = np.asarray(spread)
+    spread = np.asarray(cells.resize((width, height), Image.Resampling.BILINEAR, box))
+    placed = np.full(pixels.shape[:2], spread.min())
+    placed[top : top + height, left : left + width] = spread
     return placed

@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from featurelab import InputError, export_model, fit, load_model
 from featurelab.classifiers import make_classifier
 from featurelab.datasets.pixels import read_pixels
-from featurelab.selectors import SerialFusion
+from featurelab.selectors import DESelector, PSOSelector, SerialFusion
 from tests.export.test_tables import assert_same
 from tests.export.tiny import phantoms, tiny  # noqa: F401
 
@@ -25,13 +25,14 @@ def convolutions(path):
     return sum(node.op_type == "Conv" for node in onnx.load(path).graph.node)
 
 
-@pytest.mark.parametrize("name", ["cubic_svm", "boosted_trees"])
+@pytest.mark.parametrize("name", ["cubic_svm", "bagged_trees"])
 def test_the_whole_path_exports(name, phantoms, tmp_path):
+    budget = {"max_features": 6, "max_evaluations": 40, "random_state": 0}
     model = make_pipeline(
         tiny(store=tmp_path / "store", crop=True),
-        SerialFusion([("a", keep(1, 9, 30, 33)), ("b", keep(0, 9, 12, 21))]),
+        SerialFusion([(kind.__name__, kind(**budget)) for kind in (DESelector, PSOSelector)]),
         StandardScaler(),
-        PCA(5),
+        PCA(0.99),
         make_classifier(name),
     )
     fit(model, phantoms.images[::2], phantoms.target[::2])
