@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone, is_regressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import column_or_1d
@@ -16,6 +17,7 @@ from sklearn.utils.validation import column_or_1d
 from featurelab.base.errors import InputError
 from featurelab.base.fitting import fit, resolve_groups
 from featurelab.base.splits import Split, make_splits
+from featurelab.evaluation.held_out import check_held_out
 from featurelab.evaluation.results import Evaluation
 from featurelab.evaluation.spreading import spread, spread_transform
 
@@ -62,12 +64,14 @@ def evaluate(
     classes = None if is_regressor(model) else find_classes(y)
     splits = make_splits(5 if cv is None else cv, y, groups, random_state)
     check_splits(splits, y, classes)
+    _refuse_memorised(model, X, np.concatenate([test for _, test in splits]))
 
     model = clone(model)
+    check_held_out(model, X, groups, splits)
     while isinstance(model, Pipeline) and len(model) > 1 and is_frozen(model[0]):
         X, model = spread_transform(model[0].fit(X), X), model[1:]
     with TemporaryDirectory() as store:
-        for step in model.get_params().values():
+        for step in _parts(model):
             if _is_extractor(step) and step.store is None:
                 step.store = store  # Inside a search, say, where it can't be run beforehand.
         jobs = (partial(_predict_fold, model, X, y, groups, classes, split) for split in splits)
@@ -98,6 +102,27 @@ def check_splits(splits: list[Split], y: NDArray, classes: NDArray | None) -> No
                 f"Fold {fold + 1} would train on only one class, {seen.tolist()}. Give each class "
                 "at least two groups (patients), in different folds."
             )
+
+
+def _refuse_memorised(model: Any, X: Any, held_out: NDArray) -> None:
+    """Refuse features from a network that was trained on rows which would count as held out."""
+    marks = [getattr(X, "memorised", None)] if isinstance(X, np.ndarray) else []
+    marks += [network.memorised(X) for network in _trained_networks(model)]
+    if seen := max((int(own[held_out].sum()) for own in marks if own is not None), default=0):
+        raise InputError(
+            f"The network was trained on {seen} of the held-out images, so their score would be "
+            "inflated. Put an unfitted FineTunedCNN in the pipeline, to train inside each fold."
+        )
+
+
+def _trained_networks(model: Any) -> list[Any]:
+    """List the fine-tuned networks that cloning leaves as they are."""
+    kept = [step.estimator for step in _parts(model) if isinstance(step, FrozenEstimator)]
+    return [step for whole in kept for step in _parts(whole) if hasattr(step, "memorised")]
+
+
+def _parts(model: Any) -> list[Any]:
+    return [model, *model.get_params().values()]
 
 
 def is_frozen(step: Any) -> bool:

@@ -23,6 +23,8 @@ from featurelab.export.steps import refusal
 
 def add_classifier(name: str, model: Any, features: Features) -> str:
     """Add a fitted classifier to the graph, and return the tensor of its probabilities."""
+    if hasattr(model, "onnx_graph"):  # A fine-tuned network.
+        return _stack(model.head_, features, features.graph)
     if type(model) not in _HEADS:
         raise refusal(name, model, "use a classifier from make_classifier")
     if isinstance(model, StandardizedMember):
@@ -32,7 +34,12 @@ def add_classifier(name: str, model: Any, features: Features) -> str:
 
 def _layers(model: Any, features: Features, graph: Graph) -> str:
     stock = not hasattr(model, "layers_")
-    first, *others = as_layers([model.coef_.T], [model.intercept_]) if stock else model.layers_
+    layers = as_layers([model.coef_.T], [model.intercept_]) if stock else model.layers_
+    return _stack(layers, features, graph)
+
+
+def _stack(layers: list[Any], features: Features, graph: Graph) -> str:
+    first, *others = layers
     x = features.dense(*first)
     for weights, bias in others:
         x = graph.dense(graph.add("Relu", x), weights, bias)

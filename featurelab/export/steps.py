@@ -54,6 +54,8 @@ class Plan:
         if not hasattr(classifier, "predict") or not is_classifier(classifier):
             raise refusal(self.name, classifier, "the last step must be a classifier")
         self.classifier = _fitted(self.name, classifier)
+        if hasattr(classifier, "onnx_graph"):  # A fine-tuned network is its own extractor.
+            features = self._apply(self.name, classifier, features)
         self.features = features or self._table(self.name, classifier)
 
     def _table(self, name: str, step: Any) -> Affine:

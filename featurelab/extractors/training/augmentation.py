@@ -1,0 +1,79 @@
+"""Random views of an image."""
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from featurelab.extractors.training.checks import check_number, require
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """The limits of each change. A view draws each one uniformly.
+
+    Parameters
+    ----------
+    flip : bool
+        Mirror every other view, left to right.
+    rotate : float
+        Degrees either way.
+    zoom : (float, float)
+        The share of the side that stays in sight, as in Keras: below 1 enlarges.
+    shift, shear : float
+        Shares of the side, either way.
+    contrast : float
+        Gain and gamma each lie between ``exp(-contrast)`` and ``exp(contrast)``.
+    """
+
+    flip: bool = False
+    rotate: float = 0.0
+    zoom: tuple[float, float] = (1.0, 1.0)
+    shift: float = 0.0
+    shear: float = 0.0
+    contrast: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name, most in {"rotate": 180, "shift": 1, "shear": 1, "contrast": 2}.items():
+            check_number(name, getattr(self, name), 0, most)
+        require("zoom", self.zoom, np.shape(self.zoom) == (2,), "a range, such as [0.85, 1.15]")
+        for factor in self.zoom:
+            check_number("zoom", factor, 0.1, 10)
+        object.__setattr__(self, "zoom", tuple(sorted(self.zoom)))
+
+    @property
+    def n_plain(self) -> int:
+        """The number of views, from view 0, that are only the image or its mirror."""
+        return 2 if self.flip else 1
+
+    @property
+    def is_random(self) -> bool:
+        """Whether later views differ from the plain ones."""
+        return self != Augmentation(self.flip)
+
+    def view(self, square: np.ndarray, number: int) -> np.ndarray:
+        """Return one view of a uint8 image.
+
+        It depends only on the pixels and its number, so every fold shares its cached activations.
+        """
+        rng = np.random.default_rng([zlib.crc32(square.tobytes()), number])
+        if self.flip and number % 2:
+            square = square[:, ::-1]
+        if number < self.n_plain or not self.is_random:
+            return square
+
+        limits = [np.radians(self.rotate), self.shear, *[self.shift] * 2, *[self.contrast] * 2]
+        angle, shear, across, down, gain, gamma = rng.uniform(-1, 1, 6) * limits
+        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        matrix = rng.uniform(*self.zoom) * turn @ [[1, shear], [0, 1]]
+        size = len(square)
+        offset = size * (0.5 + np.array([across, down]) - matrix @ [0.5, 0.5])
+        moved = Image.fromarray(square).transform(
+            (size, size),
+            Image.Transform.AFFINE,
+            np.c_[matrix, offset].ravel().tolist(),
+            Image.Resampling.BILINEAR,
+        )
+        levels = np.exp(gain) * np.linspace(0, 1, 256) ** np.exp(gamma)
+        return np.asarray(moved.point(np.rint(255 * levels.clip(0, 1)).astype(int).tolist() * 3))

@@ -1,0 +1,356 @@
+"""The scikit-learn classifier and transformer that trains a network."""
+
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from featurelab.base.errors import InputError
+from featurelab.base.fitting import resolve_groups
+from featurelab.base.hashing import hash_values
+from featurelab.base.splits import GroupedFolds, Split, group_codes
+from featurelab.datasets.pixels import image_key
+from featurelab.datasets.preprocessing import Preprocessing
+from featurelab.extractors.cnn import CNNExtractor, _as_images
+from featurelab.extractors.columns import plan_blocks
+from featurelab.extractors.extraction import _RUNTIMES, Extraction
+from featurelab.extractors.keras_runtime import has_gpu
+from featurelab.extractors.training.augmentation import Augmentation
+from featurelab.extractors.training.branches import Branch, TunedNetwork, resolve_branches
+from featurelab.extractors.training.checkpoints import State
+from featurelab.extractors.training.checks import check_choice, check_count, check_number, require
+from featurelab.extractors.training.head import Head, head_probabilities
+from featurelab.extractors.training.inputs import Inputs
+from featurelab.extractors.training.loop import CURVES, Trainer, phase_curve
+from featurelab.extractors.training.memorised import mark
+from featurelab.extractors.training.schedule import Schedule
+
+# Raise this whenever training changes, so that no store serves the old networks.
+_VERSION = 1
+_LIGHT = Augmentation(flip=True, rotate=15, zoom=(0.8, 1.1), shift=0.08, contrast=0.25)
+_VALIDATION = 0.1
+_INFERENCE_BATCH = 32
+
+
+class FineTunedCNN(ClassifierMixin, CNNExtractor):
+    """A network trained on the images. It predicts their classes, and extracts their features.
+
+    Parameters
+    ----------
+    backbone : str, keras.Model or list of them, default="efficientnet_b0"
+        As for `CNNExtractor`, or "small_cnn", which always trains, from scratch. The features of
+        several backbones are joined under one head.
+    stages : int or "all", default=3
+        How many of each backbone's last stages train. With 0, only the head does.
+    size : int, optional
+        By default, that of the first pretrained backbone, or else 128.
+    store : str or Path, optional
+        A folder for the frozen stages' activations, each epoch's checkpoint, the trained network
+        and its features. A fit that was killed resumes, and one that finished is not repeated.
+    pooling : {"avg", "max", "both", "flatten"}, default="avg"
+    dense : list of int, default=()
+        The units of the head's hidden ReLU layers.
+    dropout : float or list of float, default=0.2
+        After each hidden layer, or after the pooling if there is none.
+    batch_norm : list of int, default=()
+        Where the head normalises: 0 is after the pooling, and n after hidden layer n.
+    epochs : int, default=4
+    head_epochs : int, default=0
+        Epochs before those, in which only the head trains.
+    batch_size : int, default=16
+    optimizer : {"adam", "adamw", "sgd", "rmsprop", "adagrad"}, default="adam"
+    learning_rate : float, default=0.001
+    momentum : float, default=0.9
+        For "sgd".
+    schedule : {"one_cycle", "constant", "plateau"}, default="one_cycle"
+        "one_cycle" rises to `learning_rate` and falls to zero. "plateau" divides the rate by five
+        after each `plateau_patience` epochs without a lower validation loss.
+    plateau_patience : int, default=5
+    patience : int, optional
+        Stop after so many epochs without a lower validation loss, and keep the best weights.
+    validation_fraction : float, optional
+        About this share of the images is set aside, in whole groups. By default it is 0.1 where
+        `patience` or "plateau" needs it, and otherwise 0.
+    loss : {"cross_entropy", "hinge", "squared_error"}, default="cross_entropy"
+    label_smoothing : float, default=0.1
+        For "cross_entropy".
+    class_weight : "balanced" or dict, optional
+    augmentation : "light", "none" or dict, default="light"
+        A dict gives any of `flip`, `rotate`, `zoom`, `shift`, `shear` and `contrast`.
+    views : int or "fresh", default=4
+        The epochs take turns with so many fixed views, whose activations are cached. The first
+        are the plain image and its mirror. "fresh" draws a new one every epoch.
+    layers : {"last", "all"} or list of int, default="last"
+        The stages that `transform` pools. Each backbone's last is always among them.
+    crop, denoise, normalize, weights, runtime, n_jobs, verbose
+        As for `CNNExtractor`.
+    mixed_precision : bool, optional
+        Train in float16. By default, only on a GPU.
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    history_ : dict of str to ndarray
+        For each epoch: `epoch`, `head_only`, `seconds` since the start, `learning_rate`, `loss`,
+        `accuracy`, `validation_loss` and `validation_accuracy`.
+    best_epoch_ : int
+        The epoch, from 1, whose weights were kept.
+    validation_rows_ : ndarray
+        The rows that were set aside.
+    head_ : list of (weights, bias)
+        From `transform`'s features to logits, with a ReLU between each two layers.
+    extraction_, preprocessing_
+        As for `CNNExtractor`.
+    """
+
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
+
+    def __init__(
+        self,
+        backbone: Any = "efficientnet_b0",
+        stages: int | str = 3,
+        size: int | None = None,
+        store: str | Path | None = None,
+        *,
+        pooling: str = "avg",
+        dense: Sequence[int] = (),
+        dropout: float | Sequence[float] = 0.2,
+        batch_norm: Sequence[int] = (),
+        epochs: int = 4,
+        head_epochs: int = 0,
+        batch_size: int = 16,
+        optimizer: str = "adam",
+        learning_rate: float = 1e-3,
+        momentum: float = 0.9,
+        schedule: str = "one_cycle",
+        plateau_patience: int = 5,
+        patience: int | None = None,
+        validation_fraction: float | None = None,
+        loss: str = "cross_entropy",
+        label_smoothing: float = 0.1,
+        class_weight: str | Mapping[Any, float] | None = None,
+        augmentation: str | Mapping[str, Any] = "light",
+        views: int | str = 4,
+        layers: str | Sequence[int] = "last",
+        crop: bool = False,
+        denoise: str | None = None,
+        normalize: bool = False,
+        weights: str | Path | None = None,
+        runtime: str = "auto",
+        mixed_precision: bool | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.backbone = backbone
+        self.stages = stages
+        self.size = size
+        self.store = store
+        self.pooling = pooling
+        self.dense = dense
+        self.dropout = dropout
+        self.batch_norm = batch_norm
+        self.epochs = epochs
+        self.head_epochs = head_epochs
+        self.batch_size = batch_size
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.momentum = momentum
+        self.schedule = schedule
+        self.plateau_patience = plateau_patience
+        self.patience = patience
+        self.validation_fraction = validation_fraction
+        self.loss = loss
+        self.label_smoothing = label_smoothing
+        self.class_weight = class_weight
+        self.augmentation = augmentation
+        self.views = views
+        self.layers = layers
+        self.crop = crop
+        self.denoise = denoise
+        self.normalize = normalize
+        self.weights = weights
+        self.runtime = runtime
+        self.mixed_precision = mixed_precision
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: Any = None,
+        y: Any = None,
+        groups: ArrayLike | None = None,
+        on_epoch: Callable[[dict[str, float]], None] | None = None,
+    ) -> Self:
+        """Train the network, or take it from the store.
+
+        Parameters
+        ----------
+        X : sequence of length n_images
+            Image references, paths or arrays.
+        y : array-like of shape (n_images,)
+        groups : array-like of shape (n_images,), optional
+            By default, those that the image references carry.
+        on_epoch : callable, optional
+            Gets each epoch's entries of `history_`, including those from before a resumption.
+        """
+        started = time.perf_counter()
+        # TensorFlow reads this as it loads, and leaves these faster kernels off on AVX2.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+        options = self.get_params(deep=False)
+        head, schedule = (
+            kind(*(options[f.name] for f in fields(kind))) for kind in (Head, Schedule)
+        )
+        augmentation, views = _resolve_views(self.augmentation, self.views)
+        images = _as_images(X)
+        classes, codes, weights = _resolve_classes(y, len(images), self.class_weight)
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        group = group_codes(resolve_groups(images, groups), len(images))
+        split = _set_aside(codes, group, self.validation_fraction, schedule, seed)
+        branches = resolve_branches(self.backbone, self.size, self.stages, self.weights)
+        extraction, last = self._plan(branches)
+        mixed = has_gpu() if self.mixed_precision is None else bool(self.mixed_precision)
+
+        keys = [image_key(image) for image in images]
+        parts = [asdict(part) for part in (head, schedule, augmentation, extraction.preprocessing)]
+        about = repr([_VERSION, extraction.network.key, parts, self.pooling, views, seed, mixed])
+        key = hash_values(about, keys, codes, weights, group, *split)
+        path = Path(self.store).expanduser() / "networks" / f"{key}.npz" if self.store else None
+        state, report = State.load(path), on_epoch or (lambda epoch: None)
+        for row in state.history:
+            report(dict(zip(CURVES, row, strict=True)))
+        if not state.head:
+            truth = np.eye(len(classes), dtype=np.float32)[codes]
+            inputs = Inputs(
+                images, branches, extraction, augmentation, views, self.n_jobs, self.verbose
+            )
+            trainer = Trainer(
+                branches, self.pooling, head, schedule, truth, weights, split, seed, mixed
+            )
+            for row in trainer.run(state, inputs, path, started, self.verbose):
+                report(dict(zip(CURVES, row, strict=True)))
+
+        self.classes_, self.validation_rows_, self.training_keys_ = classes, split[1], set(keys)
+        self.extraction_ = replace(extraction, network=TunedNetwork.of(branches, state.tails))
+        self.preprocessing_ = extraction.preprocessing
+        self._record(state, last, schedule)
+        return self
+
+    def _plan(self, branches: list[Branch]) -> tuple[Extraction, list[int]]:
+        """Return the extraction, as yet untrained, and the stages that the head reads."""
+        check_choice("runtime", self.runtime, _RUNTIMES)
+        network = TunedNetwork.of(branches, [])
+        shapes = network.shapes()
+        last = np.cumsum([len(branch.shapes) for branch in branches]).tolist()
+        stages = {block.stage for block in plan_blocks(shapes, self.layers, self.pooling)}
+        blocks = plan_blocks(shapes, sorted(stages.union(last)), self.pooling)
+        steps = Preprocessing(network.size, self.crop, self.denoise, self.normalize)
+        running = self.store, self.runtime, _INFERENCE_BATCH, False
+        return Extraction(network, steps, blocks, *running), last
+
+    def _record(self, state: State, last: list[int], schedule: Schedule) -> None:
+        self.history_ = dict(zip(CURVES, np.transpose(state.history), strict=True))
+        losses = phase_curve(state.history, False, "validation_loss")
+        dropped = len(losses) - 1 - int(np.argmin(losses)) if schedule.patience else 0
+        self.best_epoch_ = len(state.history) - dropped
+        blocks = self.extraction_.blocks
+        read = np.repeat([block.stage in last for block in blocks], [b.width for b in blocks])
+        first = np.zeros((len(read), state.head[0].shape[1]), np.float32)
+        first[read] = state.head[0]
+        self.head_ = list(zip([first, *state.head[2::2]], state.head[1::2], strict=True))
+
+    def memorised(self, X: Any) -> np.ndarray:
+        """Tell, for each image, whether the network was trained or validated on it."""
+        check_is_fitted(self)
+        return np.array([image_key(x) in self.training_keys_ for x in _as_images(X)], dtype=bool)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return pooled features. Rows of training images are marked, for `evaluate` to refuse."""
+        return mark(self.transform_together([self], X)[0], self.memorised(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return each image's probability of each of `classes_`."""
+        features = self.transform_together([self], X)[0]
+        return head_probabilities(self.head_, features)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each image's likeliest class."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy on held-out images. Training images are refused."""
+        if seen := self.memorised(X).sum():
+            raise InputError(
+                f"The network was trained on {seen} of these images, so they aren't held out. "
+                "Score other patients' images, or use featurelab.evaluate."
+            )
+        return super().score(X, y, sample_weight)
+
+
+def _resolve_views(augmentation: Any, views: Any) -> tuple[Augmentation, int | None]:
+    if views != "fresh":
+        check_count('views, unless it is "fresh",', views, 1)
+    names = [field.name for field in fields(Augmentation)]
+    known = isinstance(augmentation, Mapping) and set(augmentation) <= set(names)
+    wanted = f'"light", "none" or a dict of: {", ".join(names)}'
+    require("augmentation", augmentation, known or augmentation in ("light", "none"), wanted)
+    limits = _LIGHT if augmentation == "light" else Augmentation(**(augmentation if known else {}))
+    return limits, None if views == "fresh" else int(views)
+
+
+def _resolve_classes(y: Any, n_images: int, class_weight: Any) -> tuple[np.ndarray, ...]:
+    """Return the classes, each image's number among them, and its weight."""
+    if np.shape(y)[:1] != (n_images,):
+        raise InputError(
+            f"y has shape {np.shape(y)}; give one label for each of {n_images} images."
+        )
+    try:
+        check_classification_targets(y := column_or_1d(y))
+        classes, codes = np.unique(y, return_inverse=True)
+    except (ValueError, TypeError) as error:
+        raise InputError("y isn't a list of classes; give every image one class.") from error
+    if len(classes) < 2:
+        raise InputError(f"y holds only {classes.tolist()}; give images of at least two classes.")
+    if isinstance(class_weight, Mapping):
+        valid = set(class_weight) <= set(classes)
+        require("class_weight", class_weight, valid, f"weights for some of {classes.tolist()}")
+        for weight in class_weight.values():
+            check_number("class_weight", weight, 0, np.inf)
+        class_weight = {code: class_weight.get(label, 1) for code, label in enumerate(classes)}
+    else:
+        valid = class_weight in (None, "balanced")
+        require("class_weight", class_weight, valid, '"balanced", or a dict from class to weight')
+    return classes, codes, compute_sample_weight(class_weight, codes).astype(np.float32)
+
+
+def _set_aside(
+    codes: np.ndarray, groups: np.ndarray, fraction: float | None, schedule: Schedule, seed: int
+) -> Split:
+    """Split the rows into training and validation, keeping each group whole."""
+    if fraction is None:
+        fraction = _VALIDATION if schedule.needs_validation else 0
+    check_number("validation_fraction", fraction, 0, 0.5)
+    if not fraction:
+        wanted = 'a share above 0, since patience and "plateau" watch the validation loss'
+        require("validation_fraction", fraction, not schedule.needs_validation, wanted)
+        return np.arange(len(codes)), np.arange(0)
+    for train, validation in GroupedFolds(round(1 / fraction), seed).split(codes, codes, groups):
+        if set(codes[train]) == set(codes):
+            return train, validation
+    raise InputError(
+        "Setting any group aside for validation leaves a class with no training images. Add "
+        'groups (patients), or train without patience, "plateau" and validation_fraction.'
+    )
