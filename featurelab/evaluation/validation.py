@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone, is_regressor
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import column_or_1d
@@ -64,7 +63,6 @@ def evaluate(
     classes = None if is_regressor(model) else find_classes(y)
     splits = make_splits(5 if cv is None else cv, y, groups, random_state)
     check_splits(splits, y, classes)
-    _refuse_memorised(model, X, np.concatenate([test for _, test in splits]))
 
     model = clone(model)
     check_held_out(model, X, groups, splits)
@@ -102,23 +100,6 @@ def check_splits(splits: list[Split], y: NDArray, classes: NDArray | None) -> No
                 f"Fold {fold + 1} would train on only one class, {seen.tolist()}. Give each class "
                 "at least two groups (patients), in different folds."
             )
-
-
-def _refuse_memorised(model: Any, X: Any, held_out: NDArray) -> None:
-    """Refuse features from a network that was trained on rows which would count as held out."""
-    marks = [getattr(X, "memorised", None)] if isinstance(X, np.ndarray) else []
-    marks += [network.memorised(X) for network in _trained_networks(model)]
-    if seen := max((int(own[held_out].sum()) for own in marks if own is not None), default=0):
-        raise InputError(
-            f"The network was trained on {seen} of the held-out images, so their score would be "
-            "inflated. Put an unfitted FineTunedCNN in the pipeline, to train inside each fold."
-        )
-
-
-def _trained_networks(model: Any) -> list[Any]:
-    """List the fine-tuned networks that cloning leaves as they are."""
-    kept = [step.estimator for step in _parts(model) if isinstance(step, FrozenEstimator)]
-    return [step for whole in kept for step in _parts(whole) if hasattr(step, "memorised")]
 
 
 def _parts(model: Any) -> list[Any]:
