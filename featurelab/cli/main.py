@@ -5,9 +5,12 @@ import sys
 import typer
 
 from featurelab.cli.audit import audit
+from featurelab.cli.demo import demo
 from featurelab.cli.explain import explain
 from featurelab.cli.extract import extract
 from featurelab.cli.predict import predict
+from featurelab.cli.run import recipe, run
+from featurelab.cli.selection import compare, select
 
 app = typer.Typer(
     help="CNN features, fast feature selection and leak-free evaluation.",
@@ -16,7 +19,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(demo)
+app.command()(run)
+app.command()(recipe)
 app.command()(extract)
+app.command()(select)
+app.command()(compare)
 app.command()(predict)
 app.command()(explain)
 app.command()(audit)

@@ -28,8 +28,9 @@ class KNNObjective(FastObjective):
     smooth : bool
         Score each row by how much nearer its own class is than the others, weighing rare classes
         up. This ranks masks even where all are 100% accurate. If False, plain 1-NN accuracy.
-    n_neighbors : int
-        Rows of the same class, and of other classes, in each shortlist.
+    n_neighbors : int, optional
+        Rows of the same class, and of other classes, in each shortlist. By default 4, or up to
+        32 for the 1-NN accuracy of a small table, where a longer list costs little.
     max_rows : int
         A taller table is sampled down to this.
     clip : bool
@@ -44,7 +45,7 @@ class KNNObjective(FastObjective):
     def __init__(
         self,
         smooth: bool = True,
-        n_neighbors: int = 4,
+        n_neighbors: int | None = None,
         max_rows: int = 5000,
         clip: bool = True,
         random_state: int = 0,
@@ -63,7 +64,9 @@ class KNNObjective(FastObjective):
         return kernel_elimination(problem, rng, thread_count(self.n_jobs))[:n_features], 0
 
     def _prepare(self, problem: Problem) -> None:
-        check_scalar(self.n_neighbors, "n_neighbors", Integral, min_val=1)
+        usual = 4 if self.smooth else min(32, max(4, 10_000 // problem.n_samples))
+        side = usual if self.n_neighbors is None else self.n_neighbors
+        self._side = check_scalar(side, "n_neighbors", Integral, min_val=1)
         check_scalar(self.max_rows, "max_rows", Integral, min_val=4)
         problem = problem.sample(self.max_rows, np.random.default_rng(self.random_state))
         self._problem = problem = problem.with_rows(np.argsort(problem.classes, kind="stable"))
@@ -92,7 +95,7 @@ class KNNObjective(FastObjective):
         problem, features = self._problem, np.flatnonzero(mask)
         Z = problem.columns[features]
         norms = np.einsum("ij,ij->j", Z, Z) / 2
-        shortlist = np.empty((2 * self.n_neighbors, problem.n_samples), np.uint32)
+        shortlist = np.empty((2 * self._side, problem.n_samples), np.uint32)
         distances = np.zeros(shortlist.shape, np.float32)
 
         def find(rows: slice) -> None:

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.dummy import DummyClassifier
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
+
+from featurelab import fit
+from featurelab.base.splits import is_regression, make_splits
+
+
+@given(st.integers(0, 1000), st.integers(2, 30), st.integers(2, 7))
+def test_folds_hold_every_row_out_once_and_keep_groups_whole(seed, n_groups, n_folds):
+    rng = np.random.default_rng(seed)
+    groups = np.r_[np.arange(n_groups), rng.integers(n_groups, size=60)]
+    splits = make_splits(n_folds, rng.integers(3, size=len(groups)), groups.astype(str), seed)
+    assert len(splits) == min(n_folds, n_groups)
+    assert sorted(np.concatenate([test for _, test in splits])) == list(range(len(groups)))
+    for train, test in splits:
+        assert len(test)
+        assert not set(groups[train]) & set(groups[test])
+
+
+def test_folds_balance_the_classes():
+    groups = np.arange(300) // 3
+    y = (groups < 10).astype(int)
+    assert [y[test].sum() for _, test in make_splits(5, y, groups)] == [6] * 5
+
+
+def test_given_folds_that_divide_a_group_are_refused():
+    with pytest.raises(ValueError, match="both sides"):
+        make_splits([0, 1, 0, 1], [0, 0, 1, 1], list("aabb"))
+
+
+@pytest.mark.parametrize(
+    ("y", "expected"),
+    [([0.0, 1.0, 1.0], False), ([0.5, 1, 2], True), (range(50), True), (list("ab"), False)],
+)
+def test_quantities_are_told_from_classes(y, expected):
+    assert is_regression(y) is expected
+
+
+def test_a_nested_search_splits_by_group_and_keeps_its_setting():
+    groups = np.arange(40) % 10
+
+    def held_out_rows_a_group(model, X, y):
+        return len(X) / len(np.unique(X))
+
+    search = GridSearchCV(DummyClassifier(), {}, cv=4, scoring=held_out_rows_a_group)
+    assert fit(search, groups[:, None], groups % 2, groups).best_score_ == 4
+    assert search.cv == 4
+    with pytest.raises(ValueError, match="without regard to groups"):
+        fit(search.set_params(cv=ShuffleSplit()), groups[:, None], groups % 2, groups)

@@ -1,0 +1,31 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.decomposition import PCA
+from sklearn.feature_selection import SelectKBest
+from sklearn.pipeline import FeatureUnion
+
+from featurelab.selectors import SerialFusion
+from tests.selectors.planted import shifted
+
+PARTS = [("two", SelectKBest(k=2)), ("none", "drop"), ("four", SelectKBest(k=4)), ("pca", PCA(1))]
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_plain_fusion_is_a_feature_union(convert):
+    (X, y), weights = shifted(), {"four": 2}
+    fusion = clone(SerialFusion(PARTS[:3], unique=False, transformer_weights=weights))
+    union = clone(FeatureUnion(PARTS[:3], transformer_weights=weights))
+    assert abs(fusion.fit_transform(convert(X), y) - union.fit_transform(convert(X), y)).max() == 0
+
+
+def test_a_column_kept_twice_appears_once():
+    X, y = shifted()
+    frame = pd.DataFrame(X).add_prefix("c")
+    fusion = clone(SerialFusion(PARTS)).set_output(transform="pandas")
+    fused = fusion.fit_transform(frame, y)
+    assert sorted(name.split("__")[1] for name in fused) == ["c0", "c1", "c2", "c3", "pca0"]
+    union = clone(FeatureUnion(PARTS)).set_output(transform="pandas").fit_transform(frame, y)
+    pd.testing.assert_frame_equal(fused, union.iloc[:, fusion.keep_])

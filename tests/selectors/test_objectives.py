@@ -1,0 +1,141 @@
+"""Each fast objective beside a slow, obvious twin."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import scale
+
+from featurelab.base.splits import make_splits
+from featurelab.selectors import KNNObjective, LinearObjective, guides, kernel_ridge
+from featurelab.selectors.objectives import linear
+from featurelab.selectors.problem import Problem, screen
+from tests.selectors.planted import shifted
+
+
+def random_masks(n_masks, width, density, seed=0):
+    masks = np.random.default_rng(seed).random((n_masks, width)) < density
+    masks[:, 0] = True
+    return masks
+
+
+def slow_ridge(X, targets, splits, mask, alpha):
+    Z, errors, total = scale(X)[:, mask], 0, 0
+    for train, test in splits:
+        model = Ridge(alpha * len(train)).fit(Z[train], targets[train])
+        errors += ((model.predict(Z[test]).reshape(len(test), -1) - targets[test]) ** 2).sum()
+        total += ((targets[train].mean(axis=0) - targets[test]) ** 2).sum()
+    return 1 - errors / total
+
+
+@pytest.mark.parametrize("stored", [True, False])
+@pytest.mark.parametrize("kind", ["two", "three", "quantity"])
+def test_linear_equals_cross_validated_ridge(kind, stored, monkeypatch):
+    if not stored:
+        monkeypatch.setattr(linear, "_MAX_GRAM_CELLS", 0)
+    X, y = shifted(60, 90, n_classes=3 if kind == "three" else 2)
+    y = X[:, 0] + X[:, 1] if kind == "quantity" else y
+    targets = y[:, None] if kind == "quantity" else np.eye(y.max() + 1)[y]
+    groups = np.arange(60) // 3
+    splits = make_splits(4, y, groups)
+    masks = np.vstack([random_masks(2, 90, density) for density in (0, 0.1, 0.9)])
+    objective = LinearObjective(0.3, splits, clip=False).fit(X, y, groups)
+    expected = [slow_ridge(X, targets, splits, mask, 0.3) for mask in masks]
+    np.testing.assert_allclose(objective(masks), expected, atol=1e-4)
+
+
+@given(st.integers(0, 1000), st.integers(2, 4))
+def test_exact_knn_equals_leaving_one_group_out(seed, n_classes):
+    X, y = shifted(60, 12, n_classes=n_classes, seed=seed)
+    groups, mask = np.arange(60) // 10, random_masks(1, 12, 0.5, seed)[0]
+    predicted = cross_val_predict(
+        KNeighborsClassifier(1), scale(X)[:, mask], y, groups=groups, cv=LeaveOneGroupOut()
+    )
+    objective = KNNObjective(smooth=False, clip=False).fit(X, y, groups)
+    assert objective.exact(mask) == pytest.approx((predicted == y).mean(), abs=1e-5)
+
+
+def test_smooth_score_equals_its_definition():
+    X, y = shifted(90, 10)
+    y[:20] = 0
+    groups, mask = np.arange(90) // 3, random_masks(1, 10, 0.6)[0]
+    squared = cdist(scale(X)[:, mask], scale(X)[:, mask], "sqeuclidean")
+    squared[groups[:, None] == groups] = np.inf
+    own, other = (
+        np.sqrt((np.sort(np.where(side, squared, np.inf))[:, :4] ** -2).sum(axis=1))
+        for side in (y[:, None] == y, y[:, None] != y)
+    )
+    margins, weights = (own - other) / (own + other), np.bincount(y)[y] ** -0.5
+    width = 0.25 * np.average(margins**2, weights=weights)
+    expected = 0.5 + np.average(margins / np.sqrt(margins**2 + width), weights=weights) / 2
+    objective = KNNObjective(clip=False).fit(X, y, groups)
+    assert objective.exact(mask) == pytest.approx(expected, abs=1e-5)
+
+
+def test_every_route_is_exact_when_the_shortlist_holds_every_row():
+    X, y = shifted(40, 200)
+    objective = KNNObjective(smooth=False, n_neighbors=20).fit(X, y)
+    anchor = random_masks(1, 200, 0.3)
+    near = anchor ^ random_masks(5, 200, 0.02, seed=1)
+    masks = np.vstack([near, random_masks(5, 200, 0.03), random_masks(5, 200, 0.5, seed=2)])
+    objective.focus(anchor)
+    np.testing.assert_allclose(objective(masks), list(map(objective.exact, masks)), atol=1e-5)
+
+
+def test_a_short_shortlist_stays_close_to_the_exact_score():
+    X, y = shifted(400, 100, 20)
+    masks, objective = random_masks(10, 100, 0.8), KNNObjective(smooth=False).fit(X, y)
+    np.testing.assert_allclose(objective(masks), list(map(objective.exact, masks)), atol=0.02)
+
+
+@pytest.mark.parametrize("objective", [LinearObjective(), KNNObjective()])
+def test_calls_take_numbers_and_single_or_empty_masks(objective):
+    objective.fit(*shifted(60, 8))
+    assert objective(np.array([0.9] * 4 + [0.1] * 4)) == objective([np.arange(8) < 4])[0] > 0
+    assert objective.cost(np.zeros(8)) == 2
+    with pytest.raises(ValueError, match="give 8 values"):
+        objective(np.ones(7))
+
+
+@pytest.mark.parametrize("n_columns", [20, 400], ids=["gram", "columns"])
+def test_forward_ridge_equals_refitting_for_every_candidate(n_columns):
+    problem = Problem.build(*shifted(60, n_columns, 6, 3), None)
+    Z, targets, kept = problem.columns.T.astype(float), problem.targets.T, []
+
+    def loss(columns):
+        A = Z[:, columns]
+        weights = np.linalg.solve(A.T @ A + 30 * np.eye(len(columns)), A.T @ targets)
+        return ((A @ weights - targets) ** 2).sum() + 30 * (weights**2).sum()
+
+    for _ in range(6):
+        kept.append(min(set(range(n_columns)) - set(kept), key=lambda j: loss([*kept, j])))
+    assert guides.forward_ridge(problem, 6, 0.5)[0].tolist() == kept
+
+
+def test_kernel_gains_are_the_slope_of_the_loss():
+    problem = Problem.build(*shifted(50, 5), None)
+
+    def loss(stretch):
+        Z = problem.columns.T * np.sqrt(1 + stretch)
+        kernel = np.exp(-cdist(Z, Z, "sqeuclidean") / 10) + 0.5 * np.eye(50)
+        return (problem.targets @ np.linalg.solve(kernel, problem.targets.T)).item()
+
+    slopes = np.array([(loss(-step) - loss(step)) / 2e-4 for step in 1e-4 * np.eye(5)])
+    np.testing.assert_allclose(kernel_ridge.feature_gains(problem) / 5, slopes, atol=1e-2)
+
+
+def test_scale_and_offset_cost_no_digits():
+    X, y = shifted(50, 4)
+    moved = X * [1e-60, 1, 1e60, 1] + [0, 1e9, 0, 0]
+    np.testing.assert_allclose(*(Problem.build(A, y, None).columns for A in (X, moved)), atol=1e-5)
+
+
+def test_screening_keeps_the_signal_in_dense_and_sparse_tables():
+    X, y = shifted(60, 9000)
+    assert set(screen(X, y)) >= {0, 1, 2, 3}
+    assert np.array_equal(screen(X, y), screen(sparse.csr_array(X), y))
