@@ -1,3 +1,4 @@
+from .ablation import ablate as ablate
 from .auditing import Audit as Audit
 from .auditing import audit as audit
 from .baselines import BaselineSelector as BaselineSelector
@@ -7,4 +8,5 @@ from .metrics import metrics_table as metrics_table
 from .metrics import paired_difference as paired_difference
 from .results import Evaluation as Evaluation
 from .timing import time_prediction as time_prediction
+from .tuning import BayesianSearch as BayesianSearch
 from .validation import evaluate as evaluate
