@@ -41,6 +41,7 @@ def extract(
     """Extract CNN features. Run it again to resume, or to add new and changed images."""
     from featurelab.base.locations import cache_folder
     from featurelab.datasets.images import load_images
+    from featurelab.extractors.backbones.records import find_backbone
     from featurelab.extractors.extraction import Extraction
     from featurelab.extractors.store import FeatureStore, check_export
     from featurelab.extractors.streaming import stream_features
@@ -49,6 +50,9 @@ def extract(
         raise InputError(f"--out is {out}; end its name with .h5. For CSV or .mat, add --export.")
     for path in export or ():
         check_export(path)
+        if path.resolve() == (labels or data / "labels.csv").expanduser().resolve():
+            raise InputError(f"--export {path} would replace the label sheet; choose another name.")
+    find_backbone(backbone)  # Before the images, which may take minutes to load.
     store = store or cache_folder() / "store"
     found = load_images(
         data,

@@ -1,6 +1,7 @@
 """One data set's features in one self-contained HDF5 file."""
 
 import json
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -135,6 +136,8 @@ class FeatureStore:
                 names = ["features", "feature_names", "unreadable", *_PER_ROW]
                 parts = {n: _decode(file[n]) for n in names if n != "folds" or n in file}
                 provenance = json.loads(file.attrs["provenance"])
+                if zlib.crc32(parts["features"]) != file["features"].attrs["crc32"]:
+                    raise OSError("the features fail their checksum")
         except (OSError, KeyError) as error:
             fault = "is damaged or not a file of features" if self.path.exists() else "is missing"
             raise InputError(f"{self.path} {fault}. Make one with `featurelab extract`.") from error
@@ -185,17 +188,19 @@ def check_export(path: str | Path) -> str:
 def _fill(matrix: h5py.Dataset, chunks: Iterable[np.ndarray]) -> None:
     n_rows, n_columns = matrix.shape
     rule = "Give one row a file, and one name a column."
-    filled = 0
+    filled = checksum = 0
     for chunk in chunks:
         if np.shape(chunk)[1:] != (n_columns,) or filled + len(chunk) > n_rows:
             raise InputError(
                 f"Features of shape {np.shape(chunk)} at row {filled} don't fit {n_rows} files "
                 f"and {n_columns} names. {rule}"
             )
-        matrix[filled : filled + len(chunk)] = chunk
-        filled += len(chunk)
+        rows = matrix[filled : filled + len(chunk)] = np.ascontiguousarray(chunk, np.float32)
+        filled, checksum = filled + len(rows), zlib.crc32(rows, checksum)
     if filled < n_rows:
         raise InputError(f"There are {filled} rows of features for {n_rows} files. {rule}")
+    # HDF5's own checksums need chunked storage, which crashes the process when the disk is full.
+    matrix.attrs["crc32"] = np.uint32(checksum)
 
 
 def _encode(values: ArrayLike) -> np.ndarray:

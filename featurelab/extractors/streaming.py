@@ -1,5 +1,6 @@
 """Images to features a chunk at a time: from the store where it has them, else computed."""
 
+import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
@@ -113,4 +114,5 @@ def _key(image: Any) -> str:
     try:
         return image_key(image)
     except (InputError, OSError):
-        return "unreadable"  # Reading it then fails, and it is listed with the others.
+        # Reading it fails too, and lists it. If it has appeared by then, no other gets its row.
+        return uuid.uuid4().hex

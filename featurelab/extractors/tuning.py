@@ -36,7 +36,12 @@ class _Rules:
         self.maps = {name: dims for name, dims in shapes.items() if len(dims) == 3 and all(dims)}
 
     def rewrite(self, node: NodeProto) -> list[NodeProto] | None:
-        rules = {"Add": self._batch_norm, "Mul": self._spread_gate, "Reshape": self._idle_reshape}
+        rules = {
+            "Add": self._batch_norm,
+            "Conv": self._round_squeeze,
+            "Mul": self._spread_gate,
+            "Reshape": self._idle_reshape,
+        }
         applies = node.op_type in rules and node.output[0] in self.maps
         return rules[node.op_type](node) if applies else None
 
@@ -66,12 +71,24 @@ class _Rules:
             helper.make_node("Mul", [x, spread], mul.output),
         ]
 
+    def _round_squeeze(self, conv: NodeProto) -> list[NodeProto] | None:
+        """Add channels of zeros to a gate's input, which can be blocked only in fours."""
+        channels, *sides = self.maps.get(conv.input[0], [0])
+        kernel, extra = self.constants.get(conv.input[1]), -channels % 4
+        if sides != [1, 1] or not extra or not kernel or kernel.dims[1] != channels:
+            return None
+        wider = np.pad(numpy_helper.to_array(kernel), [(0, 0), (0, extra), (0, 0), (0, 0)])
+        pads = self._constant([0, 0, 0, 0, 0, extra, 0, 0], np.int64)
+        pad = helper.make_node("Pad", [conv.input[0], pads], [f"{conv.output[0]}/rounded"])
+        conv.input[:2] = [pad.output[0], self._constant(wider)]
+        return [pad, conv]
+
     def _idle_reshape(self, reshape: NodeProto) -> list[NodeProto] | None:
         if self.maps.get(reshape.input[0]) != self.maps[reshape.output[0]]:
             return None
         return [helper.make_node("Identity", reshape.input[:1], reshape.output)]
 
-    def _constant(self, values: np.ndarray | list[int]) -> str:
+    def _constant(self, values: np.ndarray | list[int], dtype: type = np.float32) -> str:
         name = f"tuned/{len(self.graph.initializer)}"
-        self.graph.initializer.append(numpy_helper.from_array(np.asarray(values, np.float32), name))
+        self.graph.initializer.append(numpy_helper.from_array(np.asarray(values, dtype), name))
         return name

@@ -85,7 +85,14 @@ def test_unreadable_images_stop_the_job_unless_skipped(scans, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [("--layers", "9"), ("--out", "out/x.csv"), ("--export", "out/x.xlsx")]
+    "options",
+    [
+        ("--layers", "9"),
+        ("--out", "out/x.csv"),
+        ("--export", "out/x.xlsx"),
+        ("--export", "scans/labels.csv"),
+        ("--backbone", "b0"),
+    ],
 )
 def test_a_wrong_option_ends_in_one_line_and_writes_nothing(scans, tmp_path, options):
     process = start(scans, *options)

@@ -18,7 +18,7 @@ def tiny(keras):
     pixels = keras.Input((16, 16, 3))
     x = layers.Normalization(mean=[120, 110, 100], variance=[3000, 4000, 5000])(pixels)
     first = layers.Conv2D(8, 3, 2, activation="relu")(x)
-    gate = layers.GlobalAveragePooling2D(keepdims=True)(first)
+    gate = layers.Conv2D(3, 1, activation="silu")(layers.GlobalAvgPool2D(keepdims=True)(first))
     x = layers.Multiply()([first, layers.Conv2D(8, 1, activation="sigmoid")(gate)])
     second = layers.Conv2D(4, (2, 3), 2)(layers.ReLU()(layers.BatchNormalization()(x)))
     third = layers.Dense(5)(layers.Flatten()(second))

@@ -10,14 +10,20 @@ from featurelab import InputError
 from featurelab.extractors import BACKBONES, CNNExtractor, build_backbone
 from featurelab.extractors.backbones.weights import find_weights
 
-CHECKED = ["efficientnet_b0", "resnet18", "resnet50", "densenet121", "inception_v3"]
+CHECKED = [
+    "efficientnet_b0",
+    "efficientnet_b4",
+    "resnet18",
+    "resnet50",
+    "densenet121",
+    "inception_v3",
+]
 
 
 @pytest.mark.parametrize(
     ("name", "runtime"),
-    # B4 is the slowest to export, and has no kind of layer that B0 lacks.
-    [(name, runtime) for name in CHECKED for runtime in ("keras", "onnx")]
-    + [("efficientnet_b4", "keras")],
+    # Exports are slow. `python -m benchmarks reference` checks the other four in ONNX Runtime.
+    [(name, "keras") for name in CHECKED] + [("efficientnet_b0", "onnx"), ("resnet50", "onnx")],
 )
 def test_features_match_timms(shared, name, runtime):
     reference = np.load(shared / "reference" / "pooled_features.npz")

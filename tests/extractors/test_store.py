@@ -1,5 +1,6 @@
 import csv
 import resource
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -36,6 +37,23 @@ def test_the_layout_is_the_documented_one(store):
     table = store.read()
     assert table.folds.tolist() == [1, 2, 1]
     assert (table.unreadable.tolist(), table.provenance) == (["bad"], {"size": 3})
+
+
+def test_a_file_of_format_1_still_opens():
+    # Never write this file again: a new format gets a new one beside it.
+    table = FeatureStore(Path(__file__).with_name("features_v1.h5")).read()
+    assert table.features.tolist() == [[0, 0.25], [0.5, 0.75], [1, 1.25]]
+    assert {name: getattr(table, name).tolist() for name in ABOUT} == ABOUT
+    assert (table.folds.tolist(), table.unreadable.tolist()) == ([1, 2, 1], ["bad.png"])
+    assert table.provenance == {"backbone": "none"}
+
+
+def test_a_flipped_bit_in_the_features_is_noticed(store):
+    content = bytearray(store.path.read_bytes())
+    content[content.index(MATRIX.tobytes()) + 5] ^= 1
+    store.path.write_bytes(content)
+    with pytest.raises(InputError, match="is damaged"):
+        store.read()
 
 
 @given(st.lists(st.text(st.characters(codec="utf-8", min_codepoint=1)), max_size=7))
