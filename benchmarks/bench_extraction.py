@@ -15,12 +15,13 @@ from featurelab.extractors.quiet import import_keras
 
 # Keras's name for each, and how many images to time.
 CASES = {
-    "efficientnet_b0": ("EfficientNetB0", 288),
-    "resnet50": ("ResNet50", 96),
-    "densenet121": ("DenseNet121", 96),
-    "inception_v3": ("InceptionV3", 96),
+    "efficientnet_b0": ("EfficientNetB0", 192),
+    "resnet50": ("ResNet50", 64),
+    "densenet121": ("DenseNet121", 64),
+    "inception_v3": ("InceptionV3", 64),
 }
 REPEATS = 2
+KERAS_BATCHES = (32, 4)  # Its default, and one whose maps stay in the processor's cache.
 
 
 def best_seconds(job, repeats=REPEATS):
@@ -33,7 +34,7 @@ def our_rate(name, paths):
     return len(paths) / best_seconds(lambda: extractor.transform(paths))
 
 
-def keras_rate(application, size, paths):
+def keras_rates(application, size, paths):
     """Time `predict` on a tf.data pipeline. Random weights cost what real ones do."""
     keras = import_keras()
     import tensorflow as tf
@@ -42,14 +43,17 @@ def keras_rate(application, size, paths):
         pixels = tf.image.resize(tf.io.decode_jpeg(tf.io.read_file(path), 1), (size, size))
         return tf.image.grayscale_to_rgb(pixels)
 
-    files = tf.data.Dataset.from_tensor_slices(paths)
-    batches = files.map(decode, tf.data.AUTOTUNE).batch(32).prefetch(tf.data.AUTOTUNE)
+    def rate(model, batch):
+        images = tf.data.Dataset.from_tensor_slices(paths).map(decode, tf.data.AUTOTUNE)
+        batches = images.batch(batch).prefetch(tf.data.AUTOTUNE)
+        model.predict(batches.take(1), verbose=0)
+        return len(paths) / best_seconds(lambda: model.predict(batches, verbose=0))
+
     with tf.device("CPU"):
         model = getattr(keras.applications, application)(
             weights=None, include_top=False, pooling="avg", input_shape=(size, size, 3)
         )
-        model.predict(batches.take(1), verbose=0)
-        return len(paths) / best_seconds(lambda: model.predict(batches, verbose=0))
+        return [rate(model, batch) for batch in KERAS_BATCHES]
 
 
 def operations(name):
@@ -70,17 +74,22 @@ def compare(name, peak):
     paths = [str(path) for path in sorted((DATA / "figshare").rglob("*.jpg"))[::10][:count]]
     ours = our_rate(name, paths)
     timm = run_peer("timm", "timm_speed", record.checkpoint, thread_count(), REPEATS, *paths)
-    keras = keras_rate(application, record.size, paths)
-    tuning = f"{timm['batch']}, {timm['workers']}"
-    share = f"{ours * operations(name) / peak:.0%}"
-    return name, ours, keras, timm["rate"], tuning, ours / keras, ours / timm["rate"], share
+    keras = keras_rates(application, record.size, paths)
+    return {
+        "Backbone": name,
+        "Ours": ours,
+        **{f"Keras, batch {n}": rate for n, rate in zip(KERAS_BATCHES, keras, strict=True)},
+        "timm": timm["rate"],
+        "timm's batch, workers": f"{timm['batch']}, {timm['workers']}",
+        "x Keras's default": ours / keras[0],
+        "x timm": ours / timm["rate"],
+        "x fastest": ours / max(*keras, timm["rate"]),
+        "Share of limit": f"{ours * operations(name) / peak:.0%}",
+    }
 
 
 if __name__ == "__main__":
     peak = peak_operations()
     print(f"Images a second on {thread_count()} threads; the limit is {peak / 1e9:.0f} GFLOP/s.\n")
-    print_table(
-        ["Backbone", "Ours", "Keras", "timm", "timm's batch, workers"]
-        + ["x Keras", "x timm", "Share of limit"],
-        (compare(name, peak) for name in sys.argv[1:] or CASES),
-    )
+    rows = [compare(name, peak) for name in sys.argv[1:] or CASES]
+    print_table(list(rows[0]), (list(row.values()) for row in rows))

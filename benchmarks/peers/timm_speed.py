@@ -47,7 +47,7 @@ def main(checkpoint, threads, repeats, *paths):
     torch.set_num_threads(int(threads))
     model = timm.create_model(checkpoint, pretrained=True, num_classes=0).eval()
     model = model.to(memory_format=torch.channels_last)
-    sample = paths[: len(paths) // 3]
+    sample = paths[: max(32, len(paths) // 3)]
     batch = max((1, 2, 4, 8, 16, 32), key=lambda batch: speed(model, sample, batch, 1, 1))
     rate, workers = max((speed(model, paths, batch, n, int(repeats)), n) for n in {1, int(threads)})
     print(json.dumps({"rate": rate, "batch": batch, "workers": workers}))
