@@ -1,16 +1,20 @@
 """Work that joblib's active backend spreads: over processes, or over a Dask cluster."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-from joblib import effective_n_jobs
+from joblib import effective_n_jobs, parallel_config
 from sklearn.utils import _safe_indexing, gen_batches
 from sklearn.utils.parallel import Parallel, delayed
 
+from featurelab.base.errors import InputError
+
 Result = TypeVar("Result")
 
+_CONNECT_SECONDS = 10
 _IMAGES_A_TASK = 256
 
 
@@ -43,3 +47,21 @@ def spread_transform(extractor: Any, images: Any) -> np.ndarray:
     parts = (_safe_indexing(images, rows) for rows in gen_batches(len(images), _IMAGES_A_TASK))
     done = dict(spread(partial(extractor.transform, part) for part in parts))
     return np.vstack([done[number] for number in sorted(done)])
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[None]:
+    """Send joblib's work to the Dask scheduler at `address`, or with None keep it here."""
+    if address is None:
+        yield
+        return
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError):
+        raise InputError(
+            f"No Dask scheduler answers at {address}; give its address, as in tcp://HOST:8786."
+        ) from None
+    with client, parallel_config(backend="dask"):
+        yield

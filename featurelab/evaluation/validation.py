@@ -69,7 +69,7 @@ def evaluate(
     while isinstance(model, Pipeline) and len(model) > 1 and is_frozen(model[0]):
         X, model = spread_transform(model[0].fit(X), X), model[1:]
     with TemporaryDirectory() as store:
-        for step in _parts(model):
+        for step in model.get_params().values():
             if _is_extractor(step) and step.store is None:
                 step.store = store  # Inside a search, say, where it can't be run beforehand.
         jobs = (partial(_predict_fold, model, X, y, groups, classes, split) for split in splits)
@@ -100,10 +100,6 @@ def check_splits(splits: list[Split], y: NDArray, classes: NDArray | None) -> No
                 f"Fold {fold + 1} would train on only one class, {seen.tolist()}. Give each class "
                 "at least two groups (patients), in different folds."
             )
-
-
-def _parts(model: Any) -> list[Any]:
-    return [model, *model.get_params().values()]
 
 
 def is_frozen(step: Any) -> bool:

@@ -83,11 +83,10 @@ class Page:
         of some columns.
         """
         header = [str(column) for column in frame.columns]
-        values = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
         specs = [formats if isinstance(formats, str) else formats.get(c, ".3g") for c in header]
-        rows = [list(map(_cell, row, specs)) for row in values]
+        rows = [list(map(_cell, row, specs)) for row in _values(frame)]
         numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
-        write_csv(self.folder / "tables" / f"{name}.csv", header, values)
+        write_frame(self.folder / "tables" / f"{name}.csv", frame)
         _write(self.folder / "tables" / f"{name}.tex", _latex(header, rows, numeric))
         html = _TEMPLATES.get_template("table.html")
         self.tables[name] = Markup(html.render(header=header, rows=rows, numeric=numeric))
@@ -98,6 +97,15 @@ class Page:
             figures=self.figures, tables=self.tables, version=version("featurelab"), **context
         )
         return _write(self.folder / "report.html", html)
+
+
+def write_frame(path: Path, frame: pd.DataFrame) -> None:
+    """Write a table as CSV in which text stays text, without its index."""
+    write_csv(path, list(map(str, frame.columns)), _values(frame))
+
+
+def _values(frame: pd.DataFrame) -> list[list[Any]]:
+    return frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
 
 
 def _write(path: Path, text: str) -> Path:

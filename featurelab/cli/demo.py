@@ -1,0 +1,28 @@
+"""`featurelab demo`: the main job, on synthetic scans."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, echo
+
+from featurelab.cli.run import print_outcome
+
+_SYNTHETIC = "These scans are synthetic phantoms; scores on them say nothing about real ones."
+
+
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="Folder for the results.")] = Path("demo"),
+) -> None:
+    """Draw MRI-like phantoms of 60 synthetic patients, and run the main job on them."""
+    from featurelab.base.locations import cache_folder
+    from featurelab.datasets import load_images, make_phantoms
+    from featurelab.studies.folders import check_folder
+    from featurelab.studies.runner import Study
+
+    check_folder(out)
+    scans, store = make_phantoms(cache_folder() / "phantoms"), cache_folder() / "store"
+    echo(f"{_SYNTHETIC} They are in {scans}.", err=True)
+    study = Study(load_images(scans, store=store), store=store, verbose=True)
+    outcome = study.run(out, warning=_SYNTHETIC)
+    echo(f"\n{_SYNTHETIC}")
+    print_outcome(outcome, out)

@@ -1,0 +1,147 @@
+"""`featurelab run` and `featurelab recipe`: a folder of scans to results, a model and a report."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option, echo
+
+from featurelab.base.errors import InputError
+from featurelab.cli import options
+
+if TYPE_CHECKING:
+    from featurelab.studies.outcome import Outcome
+
+
+def run(
+    data: options.Data,
+    out: Annotated[Path, Option(metavar="DIR", help="New folder, or this study's to resume it.")],
+    recipe: Annotated[str, Option(metavar="NAME|FILE.toml", help="See `recipe`.")] = "default",
+    full: Annotated[bool, Option("--full", help="The paper's schedule, not the quick.")] = False,
+    tables: Annotated[bool, Option("--tables", help="Also run the recipe's tables.")] = False,
+    backbone: Annotated[str | None, Option(help="Other network(s), with commas between.")] = None,
+    changes: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Change the recipe, as in pca.components=50."),
+    ] = None,
+    test: Annotated[Path | None, Option(metavar="DATA", help="Blind set of scans.")] = None,
+    test_labels: Annotated[Path | None, Option(help="Sheet of the blind set's labels.")] = None,
+    positive: Annotated[str | None, Option(metavar="CLASS", help="The positive class.")] = None,
+    folds: Annotated[str | None, Option(metavar="N|given", help="Folds to validate on.")] = None,
+    holdout: Annotated[float | None, Option(help="Hold out this share, as in 0.2.")] = None,
+    repeats: Annotated[int | None, Option(help="Repeat with this many seeds.")] = None,
+    seed: Annotated[int | None, Option(help="The first seed.")] = None,
+    by_image: Annotated[
+        bool | None, Option(help="Also score a split by image. Default: yes.")
+    ] = None,
+    pictures: Annotated[bool, Option(help="Show the worst mistakes' scans in the report.")] = True,
+    estimate: Annotated[bool, Option("--estimate", help="Only forecast the time.")] = False,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Dask scheduler.")] = None,
+    weights: Annotated[Path | None, Option(help="Weights file or folder; no download.")] = None,
+    store: options.Store = None,
+    labels: options.Labels = None,
+    sheet: options.Sheet = None,
+    id_column: options.IdColumn = None,
+    label_column: options.LabelColumn = None,
+    patient_column: options.PatientColumn = None,
+    patients: options.Patients = "auto",
+    classes: options.Classes = "auto",
+    series: options.Series = None,
+    slices: options.Slices = None,
+    skip_unreadable: options.SkipUnreadable = False,
+) -> None:
+    """Extract, select, classify and report, with patients kept together. Run again to resume."""
+    from functools import partial
+
+    from featurelab.base.locations import cache_folder
+    from featurelab.datasets.images import load_images
+    from featurelab.evaluation.spreading import cluster
+    from featurelab.studies.estimate import in_words
+    from featurelab.studies.folders import check_folder
+    from featurelab.studies.recipes import load_recipe, parse_change
+    from featurelab.studies.runner import Study
+
+    check_folder(out)
+    if folds is not None and holdout is not None:
+        raise InputError("--folds and --holdout are two ways to split; give only one.")
+    if test_labels and not test:
+        raise InputError("--test-labels needs the blind set's folder; add --test.")
+    split = int(folds) if folds and folds.isdecimal() else folds or holdout
+    asked: dict[str, dict[str, Any]] = {
+        "network": {"backbone": backbone and [name.strip() for name in backbone.split(",")]},
+        "evaluation": {"split": split, "repeats": repeats, "seed": seed, "by_image": by_image},
+    }
+    plan = load_recipe(recipe, full)
+    for table, values in asked.items():
+        plan = plan.change({table: {k: v for k, v in values.items() if v is not None}})
+    plan = plan.change(parse_change("\n".join(changes or ())))
+
+    store = (store or cache_folder() / "store").absolute()  # Workers have other working folders.
+    load = partial(
+        load_images,
+        patients=patients,
+        classes=classes,
+        series=series,
+        slices=slices,
+        skip_unreadable=skip_unreadable,
+        store=store,
+        verbose=True,
+    )
+    columns = {"id_column": id_column, "label_column": label_column}
+    columns |= {"patient_column": patient_column, "sheet": sheet}
+    with cluster(scheduler):
+        found = load(data.absolute() if scheduler else data, labels, **columns)
+        blind = test and load(test.absolute(), test_labels, **(columns if test_labels else {}))
+        for note in found.notes + (blind.notes if blind else []):
+            echo(note, err=True)
+        study = Study(
+            found,
+            plan,
+            test=blind,
+            positive=positive,
+            tables=tables,
+            store=store,
+            weights=weights and weights.absolute(),
+            verbose=True,
+        )
+        if estimate:
+            echo(f"This should take {in_words(study.estimate())} on this machine's CPU.")
+            return
+        outcome = study.run(out, pictures)
+    print_outcome(outcome, out)
+
+
+def print_outcome(outcome: "Outcome", out: Path) -> None:
+    """Print the table, the headline and where the report is."""
+    results = outcome.results
+    table = results.pivot_table("accuracy", "classifier", "stage", sort=False) * 100
+    chosen = results[results["recommended"]].iloc[0]
+    own = results[results["classifier"] == chosen["classifier"]].set_index("stage")
+    cells = table.map("{:.1f}".format, na_action="ignore").rename_axis(index=None, columns=None)
+    cells.loc["features"] = results.groupby("stage")["n_features"].first().astype(str)
+    cells.loc[f"{chosen['classifier']}, us an image"] = own["predict_us"].map("{:.1f}".format)
+    echo(f"\nAccuracy (%) by {outcome.protocol.description}, with groups kept together:\n")
+    echo(cells.to_string(na_rep=""))
+    echo(f"\nRecommended ({chosen['stage']}, {chosen['classifier']}): {chosen['accuracy']:.1%}")
+    if outcome.audit.n_without_patient:
+        echo("Some images have no patient id, so that figure may still be inflated.")
+    if outcome.by_image:
+        echo(f"Split by image, which lets groups leak: {outcome.by_image.accuracy:.1%}")
+    if outcome.test:
+        score = f"{outcome.blind.accuracy:.1%}" if outcome.blind else "no figure"
+        seen = outcome.audit.n_test_in_train
+        echo(f"Blind set: {score}, leaving out {seen:,} image(s) that also occur in training")
+    echo(f"From file to label: {outcome.deployed['exported_us'][0] / 1000:.1f} ms an image")
+    echo(f"Report: {out / 'report.html'}")
+
+
+def recipe(
+    name: Annotated[str | None, Argument(help="A built-in recipe. Default: list them.")] = None,
+) -> None:
+    """Print a recipe, to copy and edit."""
+    from featurelab.studies.recipes import RECIPES, load_recipe, recipe_text
+
+    if name:
+        echo(recipe_text(name), nl=False)
+        return
+    for each in RECIPES:
+        echo(f"{each:18}{load_recipe(each).settings['description']}")
