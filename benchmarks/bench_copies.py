@@ -1,4 +1,4 @@
-"""Finding copies: precision and recall, scale, and the cost of loading again."""
+"""The audit: precision and recall on planted copies, its time on Br35H, and its scale."""
 
 import sys
 import tempfile
@@ -10,11 +10,15 @@ from PIL import Image, ImageEnhance, ImageOps
 from benchmarks.harness import DATA, measure_process, print_table
 from featurelab import load_images
 from featurelab.datasets import read_pixels
-from featurelab.datasets.copies import Sets, join_copies
-from featurelab.datasets.survey import make_thumbnail
+from featurelab.evaluation import audit
 
 PLANTED = 600
 SCALE = 114_587
+AUDIT = """
+import sys
+from featurelab import evaluation, load_images
+print(evaluation.audit(load_images(sys.argv[1])))
+"""
 
 
 def plant(picture, path, rng):
@@ -28,69 +32,62 @@ def plant(picture, path, rng):
     picture.save(path, quality=int(rng.integers(40, 96)))
 
 
-def pairs(*keys):
-    """Count the pairs of rows that agree on every key."""
-    counts = np.unique(np.rec.fromarrays(keys), return_counts=True)[1]
-    return int((counts * (counts - 1) // 2).sum())
-
-
-def accuracy(folder, figshare):
-    """With patient ids withheld, a slice's neighbours are its hardest negatives."""
-    rng = np.random.default_rng(1)
-    (folder / "originals").symlink_to(DATA / "figshare")
-    (folder / "planted").mkdir()
-    source = {f"originals/{name}": row for row, name in enumerate(figshare.files)}
-    for row in rng.choice(len(figshare), PLANTED, replace=False):
-        source[name := f"planted/{row}.jpg"] = row
-        plant(Image.fromarray(read_pixels(figshare.images[row])), folder / name, rng)
-    data = load_images(folder)
-    rows = np.array([source[name] for name in data.files])
-    joined, right = pairs(data.groups), pairs(data.groups, rows)
-    yield "Pairs joined", joined
-    yield "Precision", f"{right / joined:.3f}"
-    yield "Recall", f"{right / PLANTED:.3f}"
-    yield "Pairs joined across patients", joined - pairs(data.groups, figshare.patients[rows])
-    yield "Pairs joined across folds", joined - pairs(data.groups, figshare.folds[rows])
-
-
-def look_alikes(figshare):
-    """Blend shifted slices into many distinct heads. The last hundred copy the first."""
-    rng = np.random.default_rng(0)
-    real = np.stack([make_thumbnail(read_pixels(image)) for image in figshare.images])
-    blends = np.empty((SCALE, *real.shape[1:]), dtype=np.uint8)
-    for blend, (a, b) in zip(blends, rng.integers(len(real), size=(SCALE, 2)), strict=True):
-        blend[:] = real[a] // 2 + np.roll(real[b], rng.integers(-2, 3, 2), axis=(0, 1)) // 2
-    blends[-100:] = blends[:100, :, ::-1]
-    return blends
-
-
-def search(path):
-    sets = Sets(SCALE)
-    join_copies(np.load(path), sets)
-    found = sets.find(np.arange(SCALE))
-    print(f"Found {(found[:100] == found[-100:]).sum()} of 100 copies among {SCALE:,}.\n")
-
-
-def main():
+def score(images):
+    """Plant copies among loose pictures. With no ids, neighbouring slices are hard negatives."""
+    rng = np.random.default_rng(2)
+    planted = set(rng.choice(len(images), min(PLANTED, len(images) // 2), replace=False).tolist())
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        code = "import sys, featurelab; featurelab.load_images(sys.argv[1], store=sys.argv[2])"
-        load = (sys.executable, "-c", code, DATA / "figshare", folder / ".store")
-        costs = [
-            (f"{turn} load of Figshare", *measure_process(*load)) for turn in ("First", "Second")
-        ]
-        figshare = load_images(DATA / "figshare", store=folder / ".store")
-        print_table(["Planted copies among Figshare", "Result"], accuracy(folder, figshare))
+        for row, image in enumerate(images):
+            if image.index is None:
+                (folder / f"{row}_original{image.path.suffix}").symlink_to(image.path)
+            else:
+                Image.fromarray(read_pixels(image)).save(folder / f"{row}_original.png")
+            if row in planted:
+                plant(Image.fromarray(read_pixels(image)), folder / f"{row}_copy.jpg", rng)
+        copies = audit(load_images(folder, classes="none")).details["copies"]
+    joined = sum(len(names) * (len(names) - 1) // 2 for names in copies)
+    right = sum(len(names) - len({name.split("_")[0] for name in names}) for names in copies)
+    return len(images), len(planted), f"{right / joined:.3f}", f"{right / len(planted):.3f}"
 
-        sets = {name: load_images(DATA / name) for name in ("figshare", "brats", "br35h")}
-        rows = [(name, len(data), len(set(data.groups))) for name, data in sets.items()]
-        print_table(["Data", "Images", "Groups"], rows)
 
-        np.save(folder / "many.npy", look_alikes(figshare))
-        command = (sys.executable, "-m", __spec__.name, folder / "many.npy")
-        costs.append((f"Search of {SCALE:,} thumbnails", *measure_process(*command)))
-        print_table(["Whole process", "Seconds", "Peak MB"], costs)
+def accuracy():
+    sources = {"Figshare": load_images(DATA / "figshare").images}
+    brats = load_images(DATA / "brats").images
+    for gap in (5, 3, 2, 1):
+        sources[f"BraTS, {gap} mm apart"] = [image for image in brats if image.index % gap == 0]
+    header = ["Pictures", "Originals", "Planted", "Precision", "Recall"]
+    print_table(header, ((name, *score(images)) for name, images in sources.items()))
+
+
+def speed():
+    costs = measure_process(sys.executable, "-c", AUDIT, DATA / "br35h")
+    print_table(["Load and audit", "Seconds", "Peak MB"], [("Br35H", *costs)])
+
+
+def scale():
+    """Blend shifted slices into look-alike heads of 64 pixels. The last hundred are copies."""
+    rng = np.random.default_rng(0)
+    paths = sorted((DATA / "figshare").glob("*/*.jpg"))
+    halves = [np.asarray(Image.fromarray(read_pixels(p)).resize((64, 64))) // 2 for p in paths]
+    with tempfile.TemporaryDirectory() as temporary:
+        files = [Path(temporary, "ab"[row % 2], f"{row}.jpg") for row in range(SCALE)]
+        for path in files[:2]:
+            path.parent.mkdir()
+        for path in files[:-100]:
+            first, second = rng.integers(len(halves), size=2)
+            shifted = np.roll(halves[second], rng.integers(-4, 5, 2), axis=(0, 1))
+            Image.fromarray(halves[first] + shifted).save(path, quality=90)
+        for source, path in zip(files[:100], files[-100:], strict=True):
+            Image.fromarray(read_pixels(source)[:, ::-1]).save(path, quality=90)
+        costs = measure_process(sys.executable, "-c", AUDIT, temporary)
+    print_table(["Load and audit", "Seconds", "Peak MB"], [(f"{SCALE:,} files", *costs)])
+
+
+def main(parts=("accuracy", "speed", "scale")):
+    for part in parts:
+        {"accuracy": accuracy, "speed": speed, "scale": scale}[part]()
 
 
 if __name__ == "__main__":
-    search(sys.argv[1]) if sys.argv[1:] else main()
+    main(sys.argv[1:]) if sys.argv[1:] else main()

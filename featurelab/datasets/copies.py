@@ -18,7 +18,7 @@ _MAX_LOCAL_CHANGE = 0.25
 # The top of one brain is much like the top of any other, and a thin slice is much like the next,
 # so sparse pictures and slices of volumes must agree closely.
 _MIN_DETAIL, _FULL_DETAIL, _CONFIRM_CLOSELY = 0.05, 0.2, 0.985
-_FLIPS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
+FLIPS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
 
 
 class Sets:
@@ -69,11 +69,11 @@ def join_copies(
     spectra[~has_detail(thumbnails)] = 0
     # Mirroring a picture only changes the signs of its odd frequencies.
     odd = np.arange(_FREQUENCIES) % 2
-    signs = np.float32([np.outer(down**odd, across**odd).ravel() for down, across in _FLIPS])
+    signs = np.float32([np.outer(down**odd, across**odd).ravel() for down, across in FLIPS])
     pairs: list[tuple[int, int]] = []
     for first, second in _proposals(spectra, sets, volumes):
         agreement = (spectra[first] * spectra[second]) @ signs.T
-        for flip, (down, across) in enumerate(_FLIPS):
+        for flip, (down, across) in enumerate(FLIPS):
             chosen = (agreement[:, flip] > _ALIGNED) & (sets.find(first) != sets.find(second))
             if chosen.any():
                 a, b = first[chosen], second[chosen]

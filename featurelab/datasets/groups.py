@@ -46,12 +46,12 @@ def make_groups(
     if pairs:
         examples = [f"{slices[a].name} = {slices[b].name}" for a, b in pairs[:2]]
         notes.append(
-            f"Found copies of the same pictures, such as {some(examples)}. Keeping them together "
+            f"Found copies or look-alikes, such as {some(examples)}. Keeping them together "
             f"turns {before:,} groups into {_count(sets, rows):,}."
         )
     if clashes := [(a, b) for a, b in pairs if target[a] != target[b]]:
         examples = [f"{slices[a].name} = {slices[b].name}" for a, b in clashes]
-        notes.append(f"Some copies have different labels, so check them: {some(examples, 3)}.")
+        notes.append(f"Some look-alikes have different labels; check them: {some(examples, 3)}.")
     return [units[row] for row in sets.find(rows).tolist()]
 
 

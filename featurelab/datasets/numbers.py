@@ -75,7 +75,8 @@ def _plain_floats(column: np.ndarray) -> np.ndarray | None:
     if (np.strings.find(column, "_") >= 0).any():  # Python would read the id 12_3 as 123.
         return None
     try:
-        return np.where(column == "", "nan", column).astype(float)
+        # R writes NA. Rarer words for a gap take the slow path.
+        return np.where((column == "") | (column == "NA"), "nan", column).astype(float)
     except ValueError:
         return None
 

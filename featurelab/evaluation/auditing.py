@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from featurelab.datasets.columns import fold_text
+from featurelab.datasets.confirmation import confirm_copies
 from featurelab.datasets.copies import Sets, first_rows, has_detail, join_copies
 from featurelab.datasets.images import ImageSet
 from featurelab.datasets.references import ImageRef
-from featurelab.datasets.traits import read_traits
+from featurelab.datasets.traits import Traits, read_traits
 from featurelab.evaluation.shortcuts import Shortcut, find_shortcuts
 
 _IMBALANCE = 1.5
@@ -29,6 +30,8 @@ class Audit:
         Training and test images together.
     n_distinct : int
         The images left when each set of copies counts once.
+    n_groups : int
+        Patients or lone pictures, joined wherever they share a copy or a look-alike.
     n_exact_copies : int
         The surplus images whose files are identical to another's.
     n_conflicts : int
@@ -54,6 +57,7 @@ class Audit:
 
     n_images: int
     n_distinct: int
+    n_groups: int
     n_exact_copies: int
     n_conflicts: int
     n_patients: int
@@ -119,10 +123,7 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
     )
     rows = np.arange(len(images))
     traits, thumbnails = read_traits(images, verbose)
-    sets, twins = Sets(len(rows)), first_rows(image.key for image in images)
-    sets.join(rows, twins)
-    join_copies(thumbnails, sets, first_rows(own.volume for own in traits))
-    originals = sets.find(rows)
+    twins, looks, originals = _find_copies(images, thumbnails, traits)
     copies = _members(originals)
     conflicts = [own for own in copies if len(set(map(fold_text, target[own])) - {""}) > 1]
 
@@ -131,11 +132,11 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
     people.join(rows, first_rows(zip(map(_root, images), _column(parts, "groups"), strict=True)))
     people.join(rows, first_rows(map(fold_text, patients)))
     # A blank picture that many patients share is no reason to join them.
-    people.join(rows, np.where(has_detail(thumbnails), originals, rows))
+    people.join(rows, np.where(has_detail(thumbnails), looks, rows))
     groups = people.find(rows)
 
     def occur_in(side: np.ndarray) -> np.ndarray:
-        return np.isin(groups, groups[side]) | np.isin(originals, originals[side])
+        return np.isin(groups, groups[side]) | np.isin(looks, looks[side])
 
     split = _column(parts, "split")
     held_out = split == "test" if test is None else rows >= len(data)
@@ -147,6 +148,7 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
     return Audit(
         n_images=len(rows),
         n_distinct=int((originals == rows).sum()),
+        n_groups=int((groups == rows).sum()),
         n_exact_copies=int((twins != rows).sum()),
         n_conflicts=len(conflicts),
         n_patients=len(set(patients) - {""}),
@@ -166,6 +168,20 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
             "test_in_train": files[held_out & seen].tolist(),
         },
     )
+
+
+def _find_copies(
+    images: np.ndarray, thumbnails: np.ndarray, traits: list[Traits]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each image's first identical file, its first look-alike and its first copy."""
+    rows, twins = np.arange(len(images)), first_rows(image.key for image in images)
+    alike, same = Sets(len(rows)), Sets(len(rows))
+    for sets in (alike, same):
+        sets.join(rows, twins)
+    join_copies(thumbnails, alike, first_rows(own.volume for own in traits))
+    looks = alike.find(rows)
+    confirm_copies(images, _members(np.where(twins == rows, looks, rows)), same)
+    return twins, looks, same.find(rows)
 
 
 def _column(parts: list[ImageSet], name: str) -> np.ndarray:
@@ -196,19 +212,21 @@ def _findings(result: Audit) -> Iterator[str]:
     if result.n_test_in_train:
         yield (
             f"{result.n_test_in_train:,} of the {result.n_test:,} test images also occur in "
-            "training, as a copy or by their patient, so a score on all of them would be inflated."
+            "training, as a copy or look-alike or by their patient, so a score on all of them "
+            "would be inflated."
         )
     if result.n_validation_in_train:
         yield (
             f"{result.n_validation_in_train:,} validation image(s) also occur in training, as a "
-            "copy or by their patient."
+            "copy or look-alike or by their patient."
         )
     if surplus := result.n_images - result.n_distinct:
         yield (
             f"{result.n_distinct:,} of the {result.n_images:,} images are distinct. The rest are "
             f"copies: {result.n_exact_copies:,} exact, and {surplus - result.n_exact_copies:,} "
-            "near (re-saved, resized, mirrored, changed in contrast, or a neighbouring slice that "
-            "looks the same). A split by image can put a copy on each side."
+            "near (re-saved, resized, mirrored or changed in contrast). A split by image can put "
+            "a copy on each side. Keeping patients, copies and look-alikes together leaves "
+            f"{result.n_groups:,} groups."
         )
     if result.n_conflicts:
         yield f"{result.n_conflicts:,} set(s) of copies have conflicting labels; check them."

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from featurelab import load_images
-from featurelab.datasets import make_phantoms
+from featurelab.datasets import confirmation, make_phantoms
 from featurelab.evaluation import audit
 from tests.datasets.scans import deep, picture, save, save_nifti, save_pictures, save_series, volume
 
@@ -118,3 +118,18 @@ def test_two_parts_of_one_load_keep_their_groups(tmp_path):
     assert (
         audit(*parts).test_in_train.tolist() == audit(data).test_in_train.tolist() == [True, False]
     )
+
+
+def test_look_alikes_share_a_group_but_are_no_copies(tmp_path):
+    for seed, label in enumerate("ab"):
+        grain = np.random.default_rng(seed).normal(0, 14, (128, 128))
+        save(tmp_path / f"{label}/1.png", (picture(0, 128) * 0.7 + 40 + grain).clip(0).astype("u1"))
+    result = audit(load_images(tmp_path))
+    assert (result.n_groups, result.n_distinct, result.n_conflicts) == (1, 2, 0)
+
+
+def test_a_set_larger_than_a_block_stays_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(confirmation, "_BLOCK", 4)
+    for n in range(11):
+        save(tmp_path / f"{n}.png", picture(0, 100 + n))
+    assert audit(load_images(tmp_path, classes="none")).n_distinct == 1
