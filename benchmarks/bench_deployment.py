@@ -113,10 +113,10 @@ def files(path):
 
 
 def agreement(path):
-    """Each member behind all of B0, against its Pipeline on held-out scans."""
+    """Each member behind B0, selection and PCA, against its Pipeline on held-out scans."""
     data = load_images(DATA / "figshare")
     train, test = make_splits(data.folds, data.target, data.groups)[0]
-    front = make_pipeline(b0(layers="all"), reduction())
+    front = make_pipeline(b0(layers=[*range(1, 8)], size=128), reduction())
     reduced = fit(front, data.images[train], data.target[train]).transform(data.images[train])
     scans = data.images[test]
 

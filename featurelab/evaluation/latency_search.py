@@ -113,8 +113,10 @@ class LatencySearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         from featurelab.extractors import CNNExtractor
 
         steps = getattr(self.estimator, "steps", [])
-        if len(steps) < 2 or not isinstance(steps[0][1], CNNExtractor):
-            raise InputError("estimator must be a Pipeline whose first step is a CNNExtractor.")
+        if len(steps) < 2 or type(steps[0][1]) is not CNNExtractor:
+            raise InputError(
+                "estimator must be a Pipeline whose first step is a CNNExtractor, not fine-tuned."
+            )
         if not len(self.sizes) or (self.depths is not None and min(self.depths, default=0) < 1):
             raise InputError(
                 f"sizes is {self.sizes} and depths is {self.depths}; "

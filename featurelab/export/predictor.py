@@ -1,6 +1,9 @@
 """Running a model file. To start quickly, this imports neither scikit-learn, onnx nor pandas."""
 
+import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +23,7 @@ from featurelab.export.metadata import (
     Metadata,
     image_input,
 )
-from featurelab.extractors.onnx_runtime import image_threads, open_session
+from featurelab.extractors.onnx_runtime import open_session
 
 _MAX_BYTES = 2**31  # Protobuf's own limit.
 _BLOCK_ROWS = 128  # An SVM's kernel for so many rows stays in a core's cache.
@@ -139,11 +142,9 @@ class Predictor:
         if len(items) == 1:
             return job(items[0])
         parts = [np.empty((0, len(self.classes_)), np.float32)]
-        with (
-            image_threads(self.n_jobs) as pool,
-            progress_bar("predict", len(items), self.verbose) as advance,
-        ):
-            for part in (pool.map if thread_count(self.n_jobs) > 1 else map)(job, items):
+        threads = thread_count(self.n_jobs)
+        with progress_bar("predict", len(items), self.verbose) as advance:
+            for part in (_pool(threads, os.getpid()).map if threads > 1 else map)(job, items):
                 parts.append(part)
                 advance(1)
         return np.concatenate(parts)
@@ -174,6 +175,12 @@ class Predictor:
         if hasattr(X, "tocsr") and X.shape[1] == width:
             return X.tocsr()[:, columns].toarray(), np.arange(len(columns))
         return _as_numbers(X, width), columns
+
+
+@lru_cache(maxsize=2)
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Keep threads, which take as long to start as hundreds of rows. A fork needs its own."""
+    return ThreadPoolExecutor(threads)
 
 
 def _as_numbers(X: Any, width: int) -> NDArray:

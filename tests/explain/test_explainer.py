@@ -9,6 +9,7 @@ from featurelab.classifiers import make_classifier
 from featurelab.datasets.preprocessing import Preprocessing
 from featurelab.explain import Explainer, draw_overlay, heat_in_mask
 from featurelab.explain.placing import place
+from featurelab.extractors import FineTunedCNN
 from featurelab.selectors import SerialFusion
 from tests.explain.planted import assert_points_at, planted, reduced
 from tests.export.tiny import phantoms, tiny, tiny_cache  # noqa: F401
@@ -45,6 +46,16 @@ def test_the_map_points_at_a_planted_patch(name, method):
         assert_points_at(explanation, mask)
         overlap = heat_in_mask(explanation.heat, mask)
         assert overlap.heat > 3 * overlap.area
+
+
+def test_a_fine_tuned_network_points_at_the_patch():
+    options = {"size": 32, "epochs": 6, "learning_rate": 0.01, "augmentation": "none"}
+    explainer = Explainer(fitted(FineTunedCNN("small_cnn", dense=[16], **options)))
+    images, _, masks = planted(8, seed=1)
+    for image, mask in zip(images[1::2], masks[1::2], strict=True):
+        explanation = explainer.explain(image)
+        assert (explanation.predicted, explanation.method) == ("patch", "gradcam")
+        assert_points_at(explanation, mask)
 
 
 @pytest.mark.parametrize("method", ["gradcam", "occlusion"])

@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 
 import numpy as np
 import onnx
@@ -132,6 +133,18 @@ def test_a_sparse_table(path):
     X = csr_array(np.maximum(X - 3, 0))
     model = make_pipeline(SelectKBest(k=9), TruncatedSVD(4), make_classifier("logistic"))
     assert_same(model.fit(X, y), X, path)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_worker_can_predict(path):
+    X, y = table()
+    loaded = load_model(export_model(make_classifier("logistic").fit(X, y), path), n_jobs=2)
+    loaded.predict(X)  # The threads that this starts are not copied by a fork.
+    worker = multiprocessing.get_context("fork").Process(target=loaded.predict, args=(X,))
+    worker.start()
+    worker.join(20)
+    worker.kill()
+    assert worker.exitcode == 0
 
 
 def test_a_large_offset_costs_no_digits(path):
