@@ -27,7 +27,7 @@ X, y = StandardScaler().fit(X[train]).transform(X), np.unique(y, return_inverse=
 def run_peers(limit, sizes):
     with TemporaryDirectory() as folder:
         np.savez(path := Path(folder) / "table.npz", X=X[train], y=y[train])
-        return run_peer("selection", "selection", path, limit, *sizes)
+        return run_peer("selection", "selection_speed", path, limit, *sizes)
 
 
 def timed_fit(selector):
