@@ -6,14 +6,16 @@ from scipy.linalg import cho_factor, cho_solve
 
 from featurelab.selectors.problem import Problem
 
-_WIDTH = 2.0
-_PENALTY = 0.5
+_WIDTH = 1.0
+_PENALTY = 0.3
+#: The variance of what a group's rows share, so that no feature is needed to tell groups apart.
+_GROUP_EFFECT = np.float32(0.2)
 
 
 def held_out_losses(train: Problem, test: Problem) -> NDArray[np.float32]:
     """Return the squared error on each row of `test`."""
     mean = train.targets.mean(axis=1, keepdims=True)
-    weights = _solve(_kernel(train.columns, train.columns), train.targets - mean)
+    weights = _solve(_kernel(train.columns, train.columns), train)
     predicted = weights.T @ _kernel(train.columns, test.columns) + mean
     # Overshooting a class's indicator is no mistake.
     low, high = train.targets.min(axis=1)[:, None], train.targets.max(axis=1)[:, None]
@@ -24,7 +26,7 @@ def feature_gains(problem: Problem) -> NDArray[np.float32]:
     """Return how fast the regularised loss falls as each feature is stretched."""
     Z = problem.columns
     kernel = _kernel(Z, Z)
-    weights = _solve(kernel.copy(), problem.targets - problem.targets.mean(axis=1, keepdims=True))
+    weights = _solve(kernel, problem)
     kernel *= np.dot(weights, weights.T)
     # Minus the sum, over pairs of rows, of their entry times their squared difference.
     return np.vecdot(Z, Z @ kernel - Z * kernel.sum(axis=0))
@@ -39,7 +41,9 @@ def _kernel(A: NDArray[np.float32], B: NDArray[np.float32]) -> NDArray[np.float3
     return np.exp(kernel.clip(-20, 0, out=kernel), out=kernel)
 
 
-def _solve(kernel: NDArray[np.float32], targets: NDArray[np.float32]) -> NDArray[np.float32]:
+def _solve(kernel: NDArray[np.float32], problem: Problem) -> NDArray[np.float32]:
+    targets = problem.targets - problem.targets.mean(axis=1, keepdims=True)
+    kernel = kernel + _GROUP_EFFECT * (problem.groups[:, None] == problem.groups)
     kernel.flat[:: len(kernel) + 1] += _PENALTY
     factor = cho_factor(kernel.T, lower=True, overwrite_a=True, check_finite=False)
     return cho_solve(factor, targets.T, check_finite=False)

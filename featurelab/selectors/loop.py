@@ -10,7 +10,7 @@ from featurelab.selectors.objectives.base import Masks
 from featurelab.selectors.plan import Plan
 from featurelab.selectors.searches.protocol import Search
 
-#: A search that proposes this many masks in a row that are all known has nothing left to try.
+#: A search has run dry once it has repeated this many masks, beyond four for each new one.
 _MAX_REPEATS = 1000
 _FINALISTS = 8
 
@@ -66,7 +66,7 @@ def _evolve(
         else:
             masks = repaired(masks, plan.ceiling, rng)
         search.tell(masks, ledger.score(masks) + ledger.drift)
-        repeats = 0 if len(ledger.seen) > before else repeats + len(masks)
+        repeats = max(0, repeats + len(masks) - 5 * (len(ledger.seen) - before))
         if ledger.used - settled > (0.04 if steps else 0.2):
             ledger.settle(None if steps else masks)
             settled = ledger.used

@@ -56,11 +56,15 @@ def choose(
     picks = []
     for by_size in losses:
         best = int(by_size.mean(axis=1).argmin())
-        order = range(len(sizes)) if ceiling is None else range(len(sizes) - 1, -1, -1)
-        picks.append(next(i for i in order if not _beats(by_size[best], by_size[i], groups)))
+        order, errors = (
+            (range(len(sizes)), 1.0) if ceiling is None else (range(len(sizes))[::-1], 2.5)
+        )
+        picks.append(
+            next(i for i in order if not _beats(by_size[best], by_size[i], groups, errors))
+        )
     picked = losses[np.arange(len(candidates)), picks]
     best = int(picked.mean(axis=1).argmin())
-    best = best if _beats(picked[best], picked[0], groups) else 0
+    best = best if _beats(picked[best], picked[0], groups, 1.0) else 0
     return candidates[best], sizes[picks[best]]
 
 
@@ -72,7 +76,7 @@ def _splits(problem: Problem, seed: int) -> list[Split]:
     return splits[: max(2, -(-4000 // problem.n_samples))]
 
 
-def _beats(challenger: NDArray, holder: NDArray, groups: NDArray) -> bool:
-    """Tell whether the loss is lower by over a standard error, counting each group once."""
+def _beats(challenger: NDArray, holder: NDArray, groups: NDArray, errors: float) -> bool:
+    """Tell whether the loss is lower by so many standard errors, counting each group once."""
     gain = (holder - challenger).astype(float)
-    return bool(gain.sum() > np.linalg.norm(np.bincount(groups, gain - gain.mean())))
+    return bool(gain.sum() > errors * np.linalg.norm(np.bincount(groups, gain - gain.mean())))

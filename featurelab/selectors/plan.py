@@ -24,6 +24,7 @@ from featurelab.selectors.problem import Problem, encode_target, screen
 
 _NAMES = ("auto", "linear", "knn")
 _MAX_DEFAULT_FEATURES = 1024
+_FEW_ROWS = 150
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def make_plan(X: Any, y: NDArray, groups: NDArray | None, settings: Settings) ->
         # Resolved once against the user's own labels and groups, since it may be a generator.
         cv = make_splits(settings.cv, y, groups, settings.seed)
         settings = replace(settings, cv=cv)
-    candidates = _fast_candidates(y, settings)
+    candidates = _fast_candidates(X, y, settings)
     return (
         _fast_plan(X, y, groups, candidates, settings)
         if candidates
@@ -77,7 +78,7 @@ def make_plan(X: Any, y: NDArray, groups: NDArray | None, settings: Settings) ->
     )
 
 
-def _fast_candidates(y: NDArray, settings: Settings) -> list[FastObjective]:
+def _fast_candidates(X: Any, y: NDArray, settings: Settings) -> list[FastObjective]:
     """Return the fast objectives that can serve these settings, the safest first."""
     name, scoring = settings.objective, settings.scoring
     if isinstance(name, FastObjective):
@@ -93,7 +94,9 @@ def _fast_candidates(y: NDArray, settings: Settings) -> list[FastObjective]:
         return []
     if name == "knn":
         return [KNNObjective(**common)]
-    linear: list[FastObjective] = [LinearObjective(a, settings.cv, **common) for a in (1.0, 10.0)]
+    # Few rows can't estimate how many features vary together, and a strong penalty doesn't try.
+    alphas = (10.0, 0.3) if X.shape[0] < min(X.shape[1], _FEW_ROWS) else (0.3, 10.0)
+    linear: list[FastObjective] = [LinearObjective(a, settings.cv, **common) for a in alphas]
     return [*linear, KNNObjective(**common)] if name == "auto" else linear[:1]
 
 
@@ -138,7 +141,7 @@ def _fast_plan(
 
 def _pool_size(ceiling: int, n_rows: int) -> int:
     """Few rows can't tell many candidates apart, and a free choice among them only fits noise."""
-    return ceiling + max(4, ceiling // 4, min(n_rows // 8, 384))
+    return ceiling + max(4, ceiling // 4, min(n_rows // 32, 384))
 
 
 def _halvings(size: int) -> tuple[int, ...]:

@@ -122,11 +122,11 @@ def test_kernel_gains_are_the_slope_of_the_loss():
 
     def loss(stretch):
         Z = problem.columns.T * np.sqrt(1 + stretch)
-        kernel = np.exp(-cdist(Z, Z, "sqeuclidean") / 10) + 0.5 * np.eye(50)
+        kernel = np.exp(-cdist(Z, Z, "sqeuclidean") / 5) + 0.5 * np.eye(50)
         return (problem.targets @ np.linalg.solve(kernel, problem.targets.T)).item()
 
     slopes = np.array([(loss(-step) - loss(step)) / 2e-4 for step in 1e-4 * np.eye(5)])
-    np.testing.assert_allclose(kernel_ridge.feature_gains(problem) / 5, slopes, atol=1e-2)
+    np.testing.assert_allclose(kernel_ridge.feature_gains(problem) * 2 / 5, slopes, atol=1e-2)
 
 
 def test_scale_and_offset_cost_no_digits():

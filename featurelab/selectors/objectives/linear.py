@@ -37,7 +37,7 @@ class LinearObjective(FastObjective):
 
     def __init__(
         self,
-        alpha: float = 1.0,
+        alpha: float = 0.3,
         cv: Any = 5,
         clip: bool = True,
         random_state: int = 0,
@@ -73,7 +73,9 @@ class LinearObjective(FastObjective):
 
     def scores(self, masks: Masks) -> Scores:
         explained = np.empty(len(masks))
-        small = masks.sum(axis=1) <= (self._problem.n_samples if self._moments else 0)
+        # The dual form wins only where it is much the smaller, since it runs in Python.
+        largest = max(256, 2 * self._problem.n_samples) if self._moments else 0
+        small = masks.sum(axis=1) <= largest
         if self._moments:
             moments, rows = self._moments, masks[small]
             parts = shares(len(rows), self._threads)
