@@ -16,6 +16,9 @@ from safetensors.torch import save_file
 def stage_modules(model):
     if isinstance(model, timm.models.EfficientNet):
         return [*model.blocks, model.bn2]
+    if isinstance(model, timm.models.DenseNet):  # timm's own stages end before the normalisation.
+        names = ["norm0", *(f"transition{n}.norm" for n in (1, 2, 3)), "norm5"]
+        return [model.features.get_submodule(name) for name in names]
     return [model.get_submodule(stage["module"]) for stage in model.feature_info]
 
 

@@ -143,7 +143,7 @@ def _input_shape(model: Any) -> Any:
 def _input_size(model: Any, size: int | None) -> int:
     shape = _input_shape(model)
     if model.built and isinstance(shape, tuple) and len(shape) == 4 and shape[3] in (1, 3):
-        sides = {shape[1], shape[2], size} - {None}
+        sides = {side for side in (shape[1], shape[2], size) if side is not None}
         if len(sides) == 1:
             return Preprocessing(sides.pop()).size
     raise InputError(

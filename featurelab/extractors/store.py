@@ -136,7 +136,7 @@ class FeatureStore:
                 names = ["features", "feature_names", "unreadable", *_PER_ROW]
                 parts = {n: _decode(file[n]) for n in names if n != "folds" or n in file}
                 provenance = json.loads(file.attrs["provenance"])
-                if zlib.crc32(parts["features"]) != file["features"].attrs["crc32"]:
+                if zlib.crc32(parts["features"].data) != file["features"].attrs["crc32"]:
                     raise OSError("the features fail their checksum")
         except (OSError, KeyError) as error:
             fault = "is damaged or not a file of features" if self.path.exists() else "is missing"
@@ -196,7 +196,7 @@ def _fill(matrix: h5py.Dataset, chunks: Iterable[np.ndarray]) -> None:
                 f"and {n_columns} names. {rule}"
             )
         rows = matrix[filled : filled + len(chunk)] = np.ascontiguousarray(chunk, np.float32)
-        filled, checksum = filled + len(rows), zlib.crc32(rows, checksum)
+        filled, checksum = filled + len(rows), zlib.crc32(rows.data, checksum)
     if filled < n_rows:
         raise InputError(f"There are {filled} rows of features for {n_rows} files. {rule}")
     # HDF5's own checksums need chunked storage, which crashes the process when the disk is full.

@@ -73,14 +73,14 @@ class _Chunk:
         for which, store in enumerate(stores):
             if store:
                 self.missing[which] = ~store.read(self.keys, self.rows[which])
-        needed = np.flatnonzero(self.missing.any(axis=1))
+        needed = np.flatnonzero(self.missing.any(axis=1)).tolist()
         self.runners = {which: extractions[which].runner() for which in needed}
-        todo = np.flatnonzero(self.missing.any(axis=0))
+        todo = np.flatnonzero(self.missing.any(axis=0)).tolist()
         self.jobs = {index: pool.submit(self._decode_and_run, index) for index in todo}
 
     def _decode_and_run(self, index: int) -> dict[int, np.ndarray]:
         pixels = read_pixels(self.images[index])
-        needed = np.flatnonzero(self.missing[:, index])
+        needed = np.flatnonzero(self.missing[:, index]).tolist()
         steps = {which: self.extractions[which].preprocessing for which in needed}
         squares = {step: step.apply(pixels) for step in set(steps.values())}
         return {which: self.runners[which].each(squares[step]) for which, step in steps.items()}

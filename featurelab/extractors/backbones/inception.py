@@ -44,7 +44,8 @@ def build(x: Tensor) -> list[Tensor]:
 
 
 def _unit(x: Tensor, name: str, step: Step) -> Tensor:
-    x = conv(x, f"{name}.conv", *step, **({"padding": "valid"} if len(step) == 3 else {}))
+    filters, kernel, stride = (*step, 1)[:3]
+    x = conv(x, f"{name}.conv", filters, kernel, stride, "valid" if len(step) == 3 else "even")
     return norm(x, f"{name}.bn", epsilon=_EPSILON)
 
 
