@@ -80,15 +80,18 @@ def on_scans():
 
 
 def ablation():
-    names = ("madelon", "colon", "warpPIE10P")
-    tables = [scans(), *(table(DATA / "tables" / f"{name}.mat", 1) for name in names)]
+    data = [scans(), table(DATA / "tables" / "madelon.mat", 1)]
     searches, rows = (*METHODS, "sfe", "random_search"), []
+
+    def cell(method, **options):
+        selector = SELECTORS[method]("knn", max_features=32, max_evaluations=3000, **options)
+        return " / ".join(f"{score(selector, *each):.1f}" for each in data)
+
     for aids in (False, ["steps"], ["guide", "steps"], True):
-        options = {"max_features": 32, "aids": aids, "size_weight": 0 if aids else 0.01}
-        scores = [[score(SELECTORS[s](**options), *data) for data in tables] for s in searches]
-        rows.append([str(aids), *np.mean(scores, axis=1).tolist()])
-    guide = SELECTORS["qga"](max_features=32, max_evaluations=1)
-    print(f"The guide alone: {np.mean([score(guide, *data) for data in tables]):.1f}\n")
+        rows.append(
+            [aids, *(cell(s, aids=aids, size_weight=0 if aids else 0.01) for s in searches)]
+        )
+    print("Figshare / madelon\n")
     print_table(["aids", *searches], rows)
 
 

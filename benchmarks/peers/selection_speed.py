@@ -7,6 +7,7 @@ size, so each is given the repair that featurelab uses: surplus features are dro
 import json
 import sys
 import time
+import warnings
 from contextlib import suppress
 
 import numpy as np
@@ -17,6 +18,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn_genetic import GAFeatureSelectionCV
 
+warnings.filterwarnings("ignore", "A class named")  # DEAP, on every search after the first.
 data = np.load(sys.argv[1])
 X, y, limit = data["X"], data["y"], float(sys.argv[2])
 rng = np.random.default_rng(0)

@@ -112,8 +112,8 @@ def make_splits(
     """
     y = np.asarray(y)
     codes = group_codes(groups, len(y))
-    if isinstance(cv, Integral):
-        cv = GroupedFolds(int(cv), random_state)
+    if cv is None or isinstance(cv, Integral):
+        cv = GroupedFolds(5 if cv is None else int(cv), random_state)
     if hasattr(cv, "split"):
         pairs = list(cv.split(np.empty((len(y), 0)), y, groups))
     else:

@@ -8,6 +8,7 @@ from featurelab.selectors.masks import flipped, neighbours, stepped
 from featurelab.selectors.objectives.base import Masks
 
 AIDS = ("guide", "steps", "polish")
+_FROZEN_GENERATIONS = 10
 
 
 def guided_start(
@@ -19,18 +20,29 @@ def guided_start(
     ledger.settle()
 
 
-def small_steps(ledger: Ledger, masks: Masks, ceiling: int, rng: np.random.Generator) -> Masks:
-    """Cut each proposal down to a few of its differences from the leader.
+class SmallSteps:
+    """Cuts each proposal down to a few of its differences from the leader.
 
     Among thousands of features, a mask that changes hundreds is almost never better. A proposal
     that would repeat a scored mask takes a random step instead.
     """
-    leader = ledger.leader
-    masks = stepped(leader, masks & ~leader, leader & ~masks, ceiling, rng)
-    for _ in range(2):
-        if (stale := ~ledger.is_new(masks)).any():
-            masks[stale] = neighbours(leader, stale.sum(), ceiling, rng)
-    return masks
+
+    def __init__(self, ledger: Ledger, ceiling: int, rng: np.random.Generator) -> None:
+        self._ledger, self._ceiling, self._rng = ledger, ceiling, rng
+        self._leader = ledger.leader
+        self._frozen = np.zeros(len(ledger.leader), int)
+
+    def __call__(self, masks: Masks) -> Masks:
+        leader = self._ledger.leader
+        # A population lags behind the leader, so most of its differences would only undo the
+        # latest gains. Ignoring those leaves the changes that it has found and the leader lacks.
+        self._frozen = np.where(leader ^ self._leader, _FROZEN_GENERATIONS, self._frozen - 1)
+        self._leader, wishes = leader, (masks ^ leader) & (self._frozen <= 0)
+        masks = stepped(leader, wishes & ~leader, wishes & leader, self._ceiling, self._rng)
+        for _ in range(2):
+            if (stale := ~self._ledger.is_new(masks)).any():
+                masks[stale] = neighbours(leader, stale.sum(), self._ceiling, self._rng)
+        return masks
 
 
 def exchange(ledger: Ledger, ceiling: int, until: float) -> None:

@@ -50,7 +50,7 @@ def _evolve(
     search: Search, ledger: Ledger, plan: Plan, rng: np.random.Generator, until: float
 ) -> None:
     steps, budget = "steps" in plan.aids, ledger.budget
-    repeats, settled = 0, ledger.used
+    step, repeats, settled = aids.SmallSteps(ledger, plan.ceiling, rng), 0, ledger.used
     while ledger.used < until and repeats < _MAX_REPEATS:
         before = len(ledger.seen)
         if budget.patience and before - ledger.improved_at >= budget.patience:
@@ -61,10 +61,7 @@ def _evolve(
                 f"{type(search).__name__}.ask returned the shape {masks.shape}; it must return "
                 f"(n_masks, {len(plan.features)}), as wide as the masks given to start."
             )
-        if steps:
-            masks = aids.small_steps(ledger, masks, plan.ceiling, rng)
-        else:
-            masks = repaired(masks, plan.ceiling, rng)
+        masks = step(masks) if steps else repaired(masks, plan.ceiling, rng)
         search.tell(masks, ledger.score(masks) + ledger.drift)
         repeats = max(0, repeats + len(masks) - 5 * (len(ledger.seen) - before))
         if ledger.used - settled > (0.04 if steps else 0.2):

@@ -1,5 +1,6 @@
 """A selector for each built-in search."""
 
+from math import pi
 from typing import Any, ClassVar
 
 from featurelab.selectors.searches.de import DE
@@ -32,7 +33,7 @@ class _NamedSelector(SearchSelector):
         verbose: bool = False,
     ) -> None:
         parameters = dict(locals())
-        vars(self).update({name: parameters[name] for name in self._get_param_names()})
+        self.__dict__.update({name: parameters[name] for name in self._get_param_names()})
 
     @property
     def search(self) -> Any:  # type: ignore[override]
@@ -43,7 +44,11 @@ class _NamedSelector(SearchSelector):
 class QGASelector(_NamedSelector):
     """Select by a quantum-inspired genetic algorithm. Parameters are those of `SearchSelector`."""
 
-    _algorithm = QGA
+    @property
+    def search(self) -> QGA:  # type: ignore[override]
+        """The paper's QGA or, with small steps, one that learns from more than the best mask."""
+        # Every small step starts from the best mask, so turning toward that alone teaches nothing.
+        return QGA(0.25 * pi, mutation=0, elite=0.2) if "steps" in self._aids() else QGA()
 
 
 class DESelector(_NamedSelector):

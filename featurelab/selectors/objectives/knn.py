@@ -86,7 +86,7 @@ class KNNObjective(FastObjective):
             )
         self._weights = (weights / weights.sum()).astype(np.float32)
         self._last: tuple[bytes, NDArray, NDArray] | None = None
-        self._anchor: Masks | None = None
+        self._anchor: Masks = np.empty(0, bool)
 
     def _neighbours(self, mask: Masks) -> tuple[NDArray[np.uint32], NDArray[np.float32]]:
         """Return a mask's true shortlist, with its distances."""
@@ -125,7 +125,7 @@ class KNNObjective(FastObjective):
         self._differences: dict[int, NDArray] = {}
 
     def scores(self, masks: Masks) -> Scores:
-        if self._anchor is None:
+        if not self._anchor.size:
             self.focus(np.ones(self.n_features_in_, bool))
         work = np.minimum(masks.sum(axis=1), (masks ^ self._anchor).sum(axis=1))
         # A matrix product handles a feature about 20 times faster than a look-up does.

@@ -18,10 +18,14 @@ class QGA:
         How far, in radians, a qubit turns toward the best mask's bit when it showed the other.
     mutation : float
         The chance, a generation, that a qubit swaps its amplitudes.
+    elite : float
+        If above zero, each individual turns toward a random one of this share of the generation's
+        best masks instead, so that good changes made by different individuals combine.
     """
 
     rotation: float = 0.05 * np.pi
     mutation: float = 0.01
+    elite: float = 0.0
 
     def start(self, masks: NDArray[np.bool_], scores: NDArray, rng: np.random.Generator) -> None:
         self._rng = rng
@@ -39,7 +43,11 @@ class QGA:
     def tell(self, masks: NDArray[np.bool_], scores: NDArray) -> None:
         if scores.max() > self._best_score:
             self._best, self._best_score = masks[scores.argmax()], scores.max()
-        turns = self._best.view(np.int8) - self._observed.view(np.int8)
+        goals = self._best
+        if self.elite:
+            best = np.argsort(-scores, kind="stable")[: max(1, round(self.elite * len(masks)))]
+            goals = masks[self._rng.choice(best, len(masks))]
+        turns = goals.view(np.int8) - self._observed.view(np.int8)
         self._angles += np.float32(self.rotation) * turns
         angles = self._angles.reshape(-1)
         mutated = self._rng.integers(
