@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.base import clone
 from sklearn.decomposition import PCA
+from sklearn.feature_selection import SelectKBest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
@@ -29,9 +30,17 @@ from featurelab.selectors import DESelector, PSOSelector, SerialFusion
 b0 = partial(CNNExtractor, "efficientnet_b0", store=cache_folder() / "store")
 
 
-def reduction(each=128):
-    selectors = [("de", DESelector(max_features=each)), ("pso", PSOSelector(max_features=each))]
+def reduction():
+    selectors = [("de", DESelector(max_features=128)), ("pso", PSOSelector(max_features=128))]
     return make_pipeline(SerialFusion(selectors), StandardScaler(), PCA(0.99))
+
+
+REDUCTIONS = {
+    "F-test 768, PCA 96": make_pipeline(
+        SelectKBest(k=768), StandardScaler(), PCA(96, svd_solver="covariance_eigh")
+    ),
+    "DE + PSO, PCA": reduction(),
+}
 
 
 def exported(model, path):
@@ -41,14 +50,14 @@ def exported(model, path):
 def features(path, layers):
     """From features to label. Both sides start from the same columns."""
     X, y, groups, folds = figshare(layers)
-    names = ["cubic_svm", "linear_discriminant", "subspace_discriminant", "medium_mlp"]
     results = {}
     for train, test in make_splits(folds, y, groups):
         models = {"stock cubic SVM, all features": stock("cubic_svm").fit(X[train], y[train])}
-        reduce = fit(reduction(), X[train], y[train], groups[train])
-        for name in names:
-            classifier = make_classifier(name).fit(reduce.transform(X[train]), y[train])
-            models[f"DE + PSO, PCA, {name}"] = exported(make_pipeline(reduce, classifier), path)
+        for label, steps in REDUCTIONS.items():
+            reduce = fit(clone(steps), X[train], y[train], groups[train])
+            for name in "cubic_svm", "medium_mlp":
+                classifier = make_classifier(name).fit(reduce.transform(X[train]), y[train])
+                models[f"{label}, {name}"] = exported(make_pipeline(reduce, classifier), path)
         for label, model in models.items():
             timing = time_prediction(model, X[test], batch_size=len(test))
             correct = (model.predict(X[test]) == y[test]).sum()
