@@ -69,7 +69,7 @@ def join_copies(
     spectra[~has_detail(thumbnails)] = 0
     # Mirroring a picture only changes the signs of its odd frequencies.
     odd = np.arange(_FREQUENCIES) % 2
-    signs = np.float32([np.outer(down**odd, across**odd).ravel() for down, across in FLIPS])
+    signs = np.array([np.outer(down**odd, across**odd).ravel() for down, across in FLIPS], "f4")
     pairs: list[tuple[int, int]] = []
     for first, second in _proposals(spectra, sets, volumes):
         agreement = (spectra[first] * spectra[second]) @ signs.T
