@@ -7,6 +7,7 @@ from typer import Option, echo
 
 from featurelab.cli.run import print_outcome
 
+_EVALUATIONS = 500  # Short searches, since a first look should be quick.
 _SYNTHETIC = "These scans are synthetic phantoms; scores on them say nothing about real ones."
 
 
@@ -17,12 +18,14 @@ def demo(
     from featurelab.base.locations import cache_folder
     from featurelab.datasets import load_images, make_phantoms
     from featurelab.studies.folders import check_folder
+    from featurelab.studies.recipes import load_recipe
     from featurelab.studies.runner import Study
 
     check_folder(out)
     scans, store = make_phantoms(cache_folder() / "phantoms"), cache_folder() / "store"
     echo(f"{_SYNTHETIC} They are in {scans}.", err=True)
-    study = Study(load_images(scans, store=store), store=store, verbose=True)
+    recipe = load_recipe().change({"selection": {"max_evaluations": _EVALUATIONS}})
+    study = Study(load_images(scans, store=store), recipe, store=store, verbose=True)
     outcome = study.run(out, warning=_SYNTHETIC)
     echo(f"\n{_SYNTHETIC}")
     print_outcome(outcome, out)

@@ -86,11 +86,12 @@ def run(
         store=store,
         verbose=True,
     )
-    columns = {"id_column": id_column, "label_column": label_column}
+    columns: dict[str, Any] = {"id_column": id_column, "label_column": label_column}
     columns |= {"patient_column": patient_column, "sheet": sheet}
     with cluster(scheduler):
         found = load(data.absolute() if scheduler else data, labels, **columns)
-        blind = test and load(test.absolute(), test_labels, **(columns if test_labels else {}))
+        own_columns = columns if test_labels else {}
+        blind = load(test.absolute(), test_labels, **own_columns) if test else None
         for note in found.notes + (blind.notes if blind else []):
             echo(note, err=True)
         study = Study(

@@ -1,7 +1,7 @@
 """Work that joblib's active backend spreads: over processes, or over a Dask cluster."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, TypeVar
 
@@ -23,7 +23,8 @@ def spread(
 ) -> Iterator[tuple[int, Result]]:
     """Run jobs, and yield each one's number and result as it finishes."""
     run = Parallel(n_jobs, batch_size=1, return_as="generator_unordered")
-    return run(delayed(_Numbered(number, job))() for number, job in enumerate(jobs))
+    nested = effective_n_jobs(n_jobs) > 1
+    return run(delayed(_Numbered(number, job, nested))() for number, job in enumerate(jobs))
 
 
 class _Numbered:
@@ -33,11 +34,13 @@ class _Numbered:
     inside the callable stays with the scheduler, which can then run the job again elsewhere.
     """
 
-    def __init__(self, number: int, job: Callable[[], Any]) -> None:
-        self.number, self.job, self.__name__ = number, job, "featurelab"
+    def __init__(self, number: int, job: Callable[[], Any], nested: bool) -> None:
+        self.number, self.job, self.nested, self.__name__ = number, job, nested, "featurelab"
 
     def __call__(self) -> tuple[int, Any]:
-        return self.number, self.job()
+        # A FeatureUnion inside the job would otherwise scatter its data over the cluster.
+        with parallel_config("threading", n_jobs=1) if self.nested else nullcontext():
+            return self.number, self.job()
 
 
 def spread_transform(extractor: Any, images: Any) -> np.ndarray:

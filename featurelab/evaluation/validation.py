@@ -24,7 +24,7 @@ from featurelab.evaluation.spreading import spread, spread_transform
 def evaluate(
     model: Any,
     X: Any,
-    y: ArrayLike,
+    y: Any,
     groups: ArrayLike | None = None,
     cv: Any = 5,
     *,

@@ -31,8 +31,9 @@ def _grid(axes: Axes, shades: NDArray, cells: NDArray, rows: Sequence, columns: 
         for (row, column), text in np.ndenumerate(cells):
             colour = "white" if shades[row, column] > 0.7 else "black"
             axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour)
-    slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"}
-    axes.set_xticks(np.arange(len(columns)) + 0.5, columns, **slant)
+    axes.set_xticks(
+        np.arange(len(columns)) + 0.5, columns, rotation=30, ha="right", rotation_mode="anchor"
+    )
     axes.set_yticks(np.arange(len(rows)) + 0.5, rows)
     axes.invert_yaxis()
     axes.tick_params(length=0)
@@ -73,7 +74,8 @@ def draw_curves(figure: Figure, result: Evaluation, areas: pd.DataFrame) -> None
         if len(np.unique(own := result.truth == label)) < 2:
             continue
         precision, recall, _ = precision_recall_curve(own, scores)
-        curves = [(roc, *roc_curve(own, scores)[:2], "roc_auc"), (pr, recall, precision, "pr_auc")]
+        alarms, found, _ = roc_curve(own, scores)
+        curves = [(roc, alarms, found, "roc_auc"), (pr, recall, precision, "pr_auc")]
         for axes, x, y, area in curves:
             kept = np.unique(np.linspace(0, len(x) - 1, _CURVE_POINTS).round().astype(int))
             axes.plot(x[kept], y[kept], label=f" {short(label)} ({areas[area][label]:.3f})")

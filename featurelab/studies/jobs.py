@@ -13,7 +13,7 @@ from featurelab.base.fitting import fit
 from featurelab.base.splits import Split
 from featurelab.evaluation.timing import measure_latency, pipeline_steps
 from featurelab.evaluation.validation import class_probabilities
-from featurelab.explain import Explainer, draw_overlay
+from featurelab.explain import Explainer, Explanation, draw_overlay
 from featurelab.export.predictor import Predictor
 from featurelab.export.writer import model_content
 from featurelab.studies import stages
@@ -25,7 +25,7 @@ Arrays = dict[str, NDArray]
 N_MISTAKES = 6
 
 _PICTURE = (144, 144)
-_TIMED_IMAGES = 32
+_TIMED_IMAGES = 16
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Work:
         }
         result: Arrays = {"model": np.frombuffer(content, np.uint8)}
         for name, (step, rows) in timed.items():
-            latency = measure_latency(step, sample, rows, repeats=3 if rows > 1 else 15)
+            latency = measure_latency(step, sample, rows, repeats=3 if rows > 1 else _TIMED_IMAGES)
             result[name] = np.array(latency.total)
         if blind is not None:
             result["probabilities"] = class_probabilities(predictor, blind, self.classes)
@@ -123,12 +123,15 @@ class Work:
             return {}
         explainer = Explainer(model)
         maps = [explainer.explain(self.images[rows[i]], predicted[i]) for i in worst]
-        pairs = [(Image.fromarray(own.pixels).convert("RGB"), draw_overlay(own)) for own in maps]
         return {
             "mistake_rows": rows[worst],
             "mistake_shares": shares[worst],
             "mistake_maps": np.array(["flat" if own.flat else own.method for own in maps]),
-            "mistake_pictures": np.array(
-                [np.vstack([ImageOps.pad(side, _PICTURE) for side in pair]) for pair in pairs]
-            ),
+            "mistake_pictures": np.array([_picture(own) for own in maps]),
         }
+
+
+def _picture(explanation: Explanation) -> NDArray:
+    """Put a small copy of the scan above its heat map."""
+    sides = Image.fromarray(explanation.pixels).convert("RGB"), draw_overlay(explanation)
+    return np.vstack([np.asarray(ImageOps.pad(side, _PICTURE)) for side in sides])

@@ -108,7 +108,9 @@ class Outcome:
         tables: dict[str, list[dict]] = {}
         for (title, row), result in self.variants.items():
             own = tables.setdefault(title, [{"row": "(recipe)", "accuracy": self.grouped.accuracy}])
-            scores = {"note": "not run: no weights"} if result is None else self._scores(result)
+            scores = (
+                {"note": "not run: network unavailable"} if result is None else self._scores(result)
+            )
             own.append({"row": row, **scores})
         return {title: pd.DataFrame(rows) for title, rows in tables.items()}
 

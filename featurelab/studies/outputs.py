@@ -13,7 +13,7 @@ from featurelab.studies.pipelines import Steps
 def write_outputs(
     folder: Path, outcome: Outcome, extractors: Steps, features: np.ndarray | None
 ) -> None:
-    """Write all but the report. `features` are those of the frozen `extractors`, if there are any."""
+    """Write all but the report. `features` come from the frozen `extractors`."""
     write_frame(folder / "results.csv", outcome.results)
     write_frame(folder / "predictions.csv", outcome.predictions())
     if outcome.test is not None:

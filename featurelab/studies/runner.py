@@ -162,6 +162,8 @@ class Study:
             with folder.results() as staging:
                 write_outputs(staging, outcome, self._main.extractors, features)
                 write_report(staging, outcome, self._positive, pictures, warning)
+            if not pictures:  # An earlier run's would otherwise be shared with this report.
+                Path(out, "figures", "mistakes.svg").unlink(missing_ok=True)
         return outcome
 
     def _extractors(self, recipe: Recipe) -> Steps:
@@ -214,7 +216,9 @@ class Study:
     def _evaluate(
         self, arm: _Arm | None, folder: StudyFolder, features: np.ndarray | None = None
     ) -> Evaluation | None:
-        return arm and gather(arm.protocol, self.data, self._folds(arm, folder, features))
+        if arm is None:
+            return None
+        return gather(arm.protocol, self.data, self._folds(arm, folder, features))
 
     def _finish(
         self,

@@ -1,9 +1,10 @@
 """The keys that a recipe may have, and what each may hold."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cache
-from typing import Any
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 from featurelab.base.errors import InputError
 from featurelab.classifiers import CLASSIFIERS, make_classifier
@@ -45,7 +46,8 @@ def check_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 def check_choice(what: str, value: Any, choices: Collection[str]) -> None:
     """Refuse a name that is not among `choices`, and suggest the nearest."""
     if not isinstance(value, str) or value not in choices:
-        near = get_close_matches(str(value), choices, n=1)
+        spellings = {choice.lower(): choice for choice in choices}
+        near = [spellings[own] for own in get_close_matches(str(value).lower(), spellings, n=1)]
         remedy = f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(choices)}."
         raise InputError(f"There is no {what} {value!r}. {remedy}")
 
@@ -85,12 +87,19 @@ def _schema() -> dict[str, Any]:
 
 
 def _parameters(estimator: Any) -> dict[str, tuple[type, ...]]:
-    """Take an estimator's keys from its parameters. It checks their values itself."""
-    return {
-        name: (bool, list) if isinstance(default, bool) else (*_NUMBER, str, list, dict)
-        for name, default in estimator.get_params(deep=False).items()
-        if name not in _SET_BY_THE_RUN
-    }
+    """Take an estimator's keys and their types from its signature. It checks the values itself."""
+    hints = get_type_hints(type(estimator).__init__)
+    names = (name for name in estimator.get_params(deep=False) if name not in _SET_BY_THE_RUN)
+    return {name: _toml_types(hints[name]) for name in names}
+
+
+def _toml_types(hint: Any) -> tuple[type, ...]:
+    kind = get_origin(hint) or hint
+    if kind in (Union, UnionType):
+        parts = (part for part in get_args(hint) if part is not NoneType)
+        return tuple(dict.fromkeys(own for part in parts for own in _toml_types(part)))
+    known = {float: _NUMBER, Sequence: (list,), tuple: (list,), Mapping: (dict,)}
+    return (kind,) if kind in (bool, int, str) else known.get(kind, tuple(_KINDS))
 
 
 def _check_table(table: Mapping[str, Any], schema: Mapping[str, Any], place: str) -> dict[str, Any]:

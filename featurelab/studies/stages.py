@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from featurelab.base.fitting import fit
-from featurelab.classifiers import fit_bank
+from featurelab.classifiers import CLASSIFIERS, fit_bank
 from featurelab.evaluation.baselines import BaselineSelector
 from featurelab.evaluation.timing import measure_latency, pipeline_steps
 from featurelab.extractors.training.head import head_probabilities
@@ -121,7 +121,9 @@ def _stages(recipe: Recipe, model: Pipeline, train: Rows) -> Iterator[tuple[str,
 def _bank(recipe: Recipe, train: Rows, ready: dict[str, Any]) -> dict[str, Any]:
     """Return the bank in the recipe's order, fitting what isn't `ready`."""
     options, seed = recipe["classifiers"], recipe["evaluation"]["seed"]
-    names = options.get("bank", [])
+    names = list(options.get("bank", []))
+    if options["recommended"] in CLASSIFIERS and options["recommended"] not in names:
+        names.append(options["recommended"])  # Or its speed-up and controls would be missing.
     plain = [name for name in names if name not in ready and name not in options]
     fitted = ready | fit_bank(train.features, train.target, plain, train.groups, seed)
     for name in set(names) - set(fitted):
