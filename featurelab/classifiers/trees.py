@@ -24,7 +24,7 @@ class _Voting(Member):
 
     def _proba(self, X: NDArray) -> NDArray:
         rows = X.astype(np.float32, copy=False)
-        return sum(tree.predict_proba(rows, check_input=False) for tree in self.trees_)
+        return np.sum([tree.predict_proba(rows, check_input=False) for tree in self.trees_], axis=0)
 
 
 class Tree(_Voting):

@@ -78,7 +78,7 @@ class Masks:
                 "resample the mask to the scan."
             )
         plane = Image.fromarray(volume.values[image.index or 0])
-        return np.asarray(plane.resize(shape[1::-1], Image.Resampling.NEAREST))
+        return np.asarray(plane.resize((shape[1], shape[0]), Image.Resampling.NEAREST))
 
     def _file_of(self, image: ImageRef) -> Path | None:
         if not self._folder and image.path.suffix.lower() == ".mat":

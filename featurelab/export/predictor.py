@@ -196,5 +196,5 @@ def _as_numbers(X: Any, width: int) -> NDArray:
 
 def _is_matrix(X: Any) -> bool:
     """Tell a table, or one grey or colour picture, from a stack of pictures."""
-    shape = getattr(X, "shape", ())
+    shape: tuple[int, ...] = getattr(X, "shape", ())
     return len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)

@@ -57,16 +57,15 @@ def model_content(pipeline: Any) -> bytes:
     used, order = np.unique(plan.features.columns, return_inverse=True)
     if plan.extractors:
         raw, preprocessing = _add_networks(graph, plan, used)
-        metadata, dtype = Metadata(classes, preprocessing), np.dtype(np.float32)
+        metadata = Metadata(classes, preprocessing)
     else:
         raw = graph.input(TABLE_INPUT, onnx.TensorProto.DOUBLE, ["rows", len(used)])
         names = plan.feature_names and [plan.feature_names[column] for column in used]
         imputes = not np.isnan(plan.features.fill).any()
         metadata = Metadata(classes, [], plan.n_features, used.tolist(), names, imputes)
-        dtype = np.dtype(np.float64)
     if not np.array_equal(order, np.arange(len(used))):
         raw = graph.add("Gather", raw, graph.constant(order, np.int64), axis=1)
-    features = Features(graph, raw, dtype, plan.features)
+    features = Features(graph, raw, np.float32 if plan.extractors else np.float64, plan.features)
     model = graph.finish(add_classifier(plan.name, plan.classifier, features), len(classes))
     onnx.helper.set_model_props(model, {KEY: metadata.to_json()})
     return model.SerializeToString()
