@@ -119,7 +119,7 @@ class BayesianSearch(MetaEstimatorMixin, BaseEstimator):
         finally:
             optuna.logging.set_verbosity(verbosity)
         self._record(trials, space)
-        self.best_estimator_ = fit(configure(self.estimator, self.best_params_), X, y, groups)
+        self.best_estimator_: Any = fit(configure(self.estimator, self.best_params_), X, y, groups)
         return self
 
     def _open(self, X: Any, y: Any, groups: NDArray | None, splits: list[Split]) -> optuna.Study:

@@ -1,12 +1,14 @@
 """Random views of an image."""
 
 import zlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from featurelab.extractors.training.checks import check_number, require
+from featurelab.extractors.training.checks import check_count, check_number, require
 
 
 @dataclass(frozen=True)
@@ -77,3 +79,18 @@ class Augmentation:
         )
         levels = np.exp(gain) * np.linspace(0, 1, 256) ** np.exp(gamma)
         return np.asarray(moved.point(np.rint(255 * levels.clip(0, 1)).astype(int).tolist() * 3))
+
+
+_LIGHT = Augmentation(flip=True, rotate=15, zoom=(0.8, 1.1), shift=0.08, contrast=0.25)
+
+
+def resolve_views(augmentation: Any, views: Any) -> tuple[Augmentation, int | None]:
+    """Check `FineTunedCNN`'s parameters of these names. Fresh views are counted as None."""
+    if views != "fresh":
+        check_count('views, unless it is "fresh",', views, 1)
+    names = [field.name for field in fields(Augmentation)]
+    known = isinstance(augmentation, Mapping) and set(augmentation) <= set(names)
+    wanted = f'"light", "none" or a dict of: {", ".join(names)}'
+    require("augmentation", augmentation, known or augmentation in ("light", "none"), wanted)
+    limits = _LIGHT if augmentation == "light" else Augmentation(**(augmentation if known else {}))
+    return limits, None if views == "fresh" else int(views)

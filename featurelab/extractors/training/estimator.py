@@ -5,41 +5,40 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.class_weight import compute_sample_weight
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from featurelab.base.errors import InputError
 from featurelab.base.fitting import resolve_groups
 from featurelab.base.hashing import hash_values
-from featurelab.base.splits import GroupedFolds, Split, group_codes
+from featurelab.base.splits import group_codes
 from featurelab.datasets.pixels import image_key
 from featurelab.datasets.preprocessing import Preprocessing
 from featurelab.extractors.cnn import CNNExtractor, _as_images
 from featurelab.extractors.columns import plan_blocks
 from featurelab.extractors.extraction import _RUNTIMES, Extraction
 from featurelab.extractors.keras_runtime import has_gpu
-from featurelab.extractors.training.augmentation import Augmentation
+from featurelab.extractors.training.augmentation import resolve_views
 from featurelab.extractors.training.branches import Branch, TunedNetwork, resolve_branches
 from featurelab.extractors.training.checkpoints import State
-from featurelab.extractors.training.checks import check_choice, check_count, check_number, require
+from featurelab.extractors.training.checks import check_choice
 from featurelab.extractors.training.head import Head, head_probabilities
 from featurelab.extractors.training.inputs import Inputs
 from featurelab.extractors.training.loop import CURVES, Trainer, phase_curve
 from featurelab.extractors.training.memorised import mark
+from featurelab.extractors.training.rows import resolve_classes, set_aside
 from featurelab.extractors.training.schedule import Schedule
 
 # Raise this whenever training changes, so that no store serves the old networks.
 _VERSION = 1
-_LIGHT = Augmentation(flip=True, rotate=15, zoom=(0.8, 1.1), shift=0.08, contrast=0.25)
-_VALIDATION = 0.1
 _INFERENCE_BATCH = 32
+
+Part = TypeVar("Part", Head, Schedule)
 
 
 class FineTunedCNN(ClassifierMixin, CNNExtractor):
@@ -182,7 +181,7 @@ class FineTunedCNN(ClassifierMixin, CNNExtractor):
         self.normalize = normalize
         self.weights = weights
         self.runtime = runtime
-        self.mixed_precision = mixed_precision
+        self.mixed_precision: Any = mixed_precision
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -210,15 +209,13 @@ class FineTunedCNN(ClassifierMixin, CNNExtractor):
         # TensorFlow reads this as it loads, and leaves these faster kernels off on AVX2.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
         options = self.get_params(deep=False)
-        head, schedule = (
-            kind(*(options[f.name] for f in fields(kind))) for kind in (Head, Schedule)
-        )
-        augmentation, views = _resolve_views(self.augmentation, self.views)
+        head, schedule = _pick(Head, options), _pick(Schedule, options)
+        augmentation, views = resolve_views(self.augmentation, self.views)
         images = _as_images(X)
-        classes, codes, weights = _resolve_classes(y, len(images), self.class_weight)
+        classes, codes, weights = resolve_classes(y, len(images), self.class_weight)
         seed = int(check_random_state(self.random_state).randint(2**31))
         group = group_codes(resolve_groups(images, groups), len(images))
-        split = _set_aside(codes, group, self.validation_fraction, schedule, seed)
+        split = set_aside(codes, group, self.validation_fraction, schedule, seed)
         branches = resolve_branches(self.backbone, self.size, self.stages, self.weights)
         extraction, last = self._plan(branches)
         mixed = has_gpu() if self.mixed_precision is None else bool(self.mixed_precision)
@@ -234,7 +231,7 @@ class FineTunedCNN(ClassifierMixin, CNNExtractor):
         if not state.head:
             truth = np.eye(len(classes), dtype=np.float32)[codes]
             inputs = Inputs(
-                images, branches, extraction, augmentation, views, self.n_jobs, self.verbose
+                images, branches, extraction, self.pooling, augmentation, views, self.n_jobs
             )
             trainer = Trainer(
                 branches, self.pooling, head, schedule, truth, weights, split, seed, mixed
@@ -300,57 +297,6 @@ class FineTunedCNN(ClassifierMixin, CNNExtractor):
         return super().score(X, y, sample_weight)
 
 
-def _resolve_views(augmentation: Any, views: Any) -> tuple[Augmentation, int | None]:
-    if views != "fresh":
-        check_count('views, unless it is "fresh",', views, 1)
-    names = [field.name for field in fields(Augmentation)]
-    known = isinstance(augmentation, Mapping) and set(augmentation) <= set(names)
-    wanted = f'"light", "none" or a dict of: {", ".join(names)}'
-    require("augmentation", augmentation, known or augmentation in ("light", "none"), wanted)
-    limits = _LIGHT if augmentation == "light" else Augmentation(**(augmentation if known else {}))
-    return limits, None if views == "fresh" else int(views)
-
-
-def _resolve_classes(y: Any, n_images: int, class_weight: Any) -> tuple[np.ndarray, ...]:
-    """Return the classes, each image's number among them, and its weight."""
-    if np.shape(y)[:1] != (n_images,):
-        raise InputError(
-            f"y has shape {np.shape(y)}; give one label for each of {n_images} images."
-        )
-    try:
-        check_classification_targets(y := column_or_1d(y))
-        classes, codes = np.unique(y, return_inverse=True)
-    except (ValueError, TypeError) as error:
-        raise InputError("y isn't a list of classes; give every image one class.") from error
-    if len(classes) < 2:
-        raise InputError(f"y holds only {classes.tolist()}; give images of at least two classes.")
-    if isinstance(class_weight, Mapping):
-        valid = set(class_weight) <= set(classes)
-        require("class_weight", class_weight, valid, f"weights for some of {classes.tolist()}")
-        for weight in class_weight.values():
-            check_number("class_weight", weight, 0, np.inf)
-        class_weight = {code: class_weight.get(label, 1) for code, label in enumerate(classes)}
-    else:
-        valid = class_weight in (None, "balanced")
-        require("class_weight", class_weight, valid, '"balanced", or a dict from class to weight')
-    return classes, codes, compute_sample_weight(class_weight, codes).astype(np.float32)
-
-
-def _set_aside(
-    codes: np.ndarray, groups: np.ndarray, fraction: float | None, schedule: Schedule, seed: int
-) -> Split:
-    """Split the rows into training and validation, keeping each group whole."""
-    if fraction is None:
-        fraction = _VALIDATION if schedule.needs_validation else 0
-    check_number("validation_fraction", fraction, 0, 0.5)
-    if not fraction:
-        wanted = 'a share above 0, since patience and "plateau" watch the validation loss'
-        require("validation_fraction", fraction, not schedule.needs_validation, wanted)
-        return np.arange(len(codes)), np.arange(0)
-    for train, validation in GroupedFolds(round(1 / fraction), seed).split(codes, codes, groups):
-        if set(codes[train]) == set(codes):
-            return train, validation
-    raise InputError(
-        "Setting any group aside for validation leaves a class with no training images. Add "
-        'groups (patients), or train without patience, "plateau" and validation_fraction.'
-    )
+def _pick(kind: type[Part], options: Mapping[str, Any]) -> Part:
+    """Make a dataclass from the parameters that share its fields' names."""
+    return kind(*(options[field.name] for field in fields(kind)))

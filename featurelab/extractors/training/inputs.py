@@ -25,7 +25,7 @@ class Inputs:
     Parameters
     ----------
     extraction : Extraction
-        Gives the preprocessing, pooling, store and runtime.
+        Gives the preprocessing, store and runtime.
     views : int or None
         The number of views that the epochs take turns with, or None for a new one each time.
     """
@@ -35,13 +35,13 @@ class Inputs:
         images: Images,
         branches: list[Branch],
         extraction: Extraction,
+        pooling: str,
         augmentation: Augmentation,
         views: int | None,
         n_jobs: int | None,
-        verbose: bool,
     ) -> None:
         self.branches, self.extraction, self.augmentation = branches, extraction, augmentation
-        self.n_jobs, self.verbose = n_jobs, verbose
+        self.pooling, self.n_jobs = pooling, n_jobs
         plain = augmentation.n_plain
         self.views = views if augmentation.is_random else min(views or plain, plain)
         self._kept: dict[int, list[np.ndarray]] = {}
@@ -76,7 +76,7 @@ class Inputs:
 
     def _prefix(self, branch: Branch, pixels: np.ndarray, keep: bool) -> np.ndarray:
         assert branch.network
-        pooling = "flatten" if branch.trains else self.extraction.blocks[0].pooling
+        pooling = "flatten" if branch.trains else self.pooling
         prefix = replace(
             self.extraction,
             network=branch.network,
@@ -85,7 +85,7 @@ class Inputs:
             store=self.extraction.store if keep else None,
         )
         rows, start = _on_disk((len(pixels), prefix.width), np.float32), 0
-        for (chunk,) in stream_features([prefix], pixels, self.n_jobs, self.verbose):
+        for (chunk,) in stream_features([prefix], pixels, self.n_jobs):
             rows[start : start + len(chunk)] = chunk
             start += len(chunk)
         return rows

@@ -141,11 +141,7 @@ class Trainer:
             x = [array[rows] for array in arrays]
             x = self.body.predict_on_batch(x) if model is self.head else x
             scores.append(model.train_on_batch(x, self.truth[rows], self.weights[rows]))
-            if not np.isfinite(scores[-1]).all():
-                raise InputError(
-                    f"Training diverged in epoch {number}. Give a learning_rate below "
-                    f"{self.schedule.learning_rate}."
-                )
+            self._check_finite([scores[-1]])
             advance(1)
         return [rate, *np.mean(scores, axis=0)]
 
@@ -164,6 +160,8 @@ class Trainer:
         """Copy the variables into `state`. Early stopping ends a phase on its best ones."""
         state.variables = [variable.numpy() for variable in self.whole.variables]
         state.optimizer = [variable.numpy() for variable in model.optimizer.variables]
+        # A ReLU can turn NaN into zero, so a finite loss doesn't vouch for the weights.
+        self._check_finite(state.variables)
         if self.schedule.patience is None:
             return
         if np.argmin(losses) == len(losses) - 1:
@@ -171,6 +169,12 @@ class Trainer:
         elif last or self.schedule.stops(losses):
             state.variables = state.best
             _assign(self.whole.variables, state.best)
+
+    def _check_finite(self, arrays: list[Any]) -> None:
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise InputError(
+                f"Training diverged. Give a learning_rate below {self.schedule.learning_rate}."
+            )
 
 
 def phase_curve(history: list[np.ndarray], head_only: bool, name: str) -> list[float]:

@@ -60,7 +60,6 @@ def hybrid(small, tiny, data, halves):
         patience=1,
         validation_fraction=0.3,
         learning_rate=0.02,
-        class_weight=None,
         label_smoothing=0,
         runtime="onnx",
     )
@@ -192,7 +191,8 @@ def test_images_are_decoded_once_and_activations_are_shared(
 ):
     decoded, read = [], inputs.read_pixels
     monkeypatch.setattr(inputs, "read_pixels", lambda x: decoded.append(x) or read(x))
-    model = small(backbone=tiny, stages=0, store=tmp_path).fit(data.images, data.target)
+    model = small(backbone=tiny, stages=0, pooling="both", store=tmp_path)
+    model.fit(data.images, data.target)
     assert len(decoded) == 72
     pieces = set(tmp_path.glob("features/*/*"))
     model.set_params(random_state=1).fit(data.images[5:], data.target[5:])
