@@ -27,8 +27,8 @@ class SmallSteps:
     that would repeat a scored mask takes a random step instead.
     """
 
-    def __init__(self, ledger: Ledger, ceiling: int, rng: np.random.Generator) -> None:
-        self._ledger, self._ceiling, self._rng = ledger, ceiling, rng
+    def __init__(self, ledger: Ledger, rng: np.random.Generator) -> None:
+        self._ledger, self._rng = ledger, rng
         self._leader = ledger.leader
         self._frozen = np.zeros(len(ledger.leader), int)
 
@@ -38,14 +38,14 @@ class SmallSteps:
         # latest gains. Ignoring those leaves the changes that it has found and the leader lacks.
         self._frozen = np.where(leader ^ self._leader, _FROZEN_GENERATIONS, self._frozen - 1)
         self._leader, wishes = leader, (masks ^ leader) & (self._frozen <= 0)
-        masks = stepped(leader, wishes & ~leader, wishes & leader, self._ceiling, self._rng)
+        masks = stepped(leader, wishes & ~leader, wishes & leader, self._ledger.sizes, self._rng)
         for _ in range(2):
             if (stale := ~self._ledger.is_new(masks)).any():
-                masks[stale] = neighbours(leader, stale.sum(), self._ceiling, self._rng)
+                masks[stale] = neighbours(leader, stale.sum(), self._ledger.sizes, self._rng)
         return masks
 
 
-def exchange(ledger: Ledger, ceiling: int, until: float) -> None:
+def exchange(ledger: Ledger, until: float) -> None:
     """Try every absent feature in the place of the weakest, until no such exchange helps."""
     failures = 0
     while ledger.used < until and failures < 3:
@@ -56,7 +56,7 @@ def exchange(ledger: Ledger, ceiling: int, until: float) -> None:
         else:
             weakest = kept[np.argsort(-_scan(ledger, mask, kept, until), kind="stable")]
         base = mask.copy()
-        if failures or len(kept) == ceiling:
+        if failures or len(kept) == ledger.sizes[-1]:
             base[weakest[failures % len(kept)]] = False
         _scan(ledger, base, np.flatnonzero(~mask), until)
         ledger.settle()

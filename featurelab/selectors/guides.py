@@ -9,7 +9,8 @@ from featurelab.selectors.problem import Problem
 from featurelab.selectors.workers import blocks, spread
 
 _MAX_GRAM_COLUMNS = 4096
-_KERNEL_ROWS = 700
+_KERNEL_ROWS = 650
+_INTERACTING = 32
 
 
 def forward_ridge(
@@ -66,18 +67,28 @@ def _gram(Z: NDArray[np.float32], threads: int) -> NDArray[np.float32]:
 
 
 def kernel_elimination(
-    problem: Problem, rng: np.random.Generator, threads: int = 1
+    problem: Problem, n_features: int, rng: np.random.Generator, threads: int = 1
 ) -> NDArray[np.intp]:
-    """Rank all features by repeatedly dropping those that a kernel machine uses least.
+    """Rank features by repeatedly dropping those that a kernel machine uses least.
 
-    Unlike a linear model, it sees features that matter only together.
+    On a wide table it starts from two short lists: forward ridge's, which has little redundancy,
+    and that of a quick elimination, which sees features that matter only together.
     """
-    order = np.arange(problem.n_features)
+
+    def sort(features: NDArray[np.intp], n_parts: int) -> NDArray[np.intp]:
+        part = problem.with_features(features).sample(n_parts * _KERNEL_ROWS, rng)
+        rows = np.array_split(rng.permutation(part.n_samples), -(-part.n_samples // _KERNEL_ROWS))
+        gains = sum(spread(feature_gains, list(map(part.with_rows, rows)), threads))
+        return features[np.argsort(-gains, kind="stable")]
+
+    order, listed = np.arange(problem.n_features), max(128, n_features + min(2 * n_features, 256))
+    if len(order) > listed + _INTERACTING:
+        while len(order) > _INTERACTING:
+            order = sort(order, 2)[: max(_INTERACTING, len(order) // 2)]
+        order = np.union1d(order, forward_ridge(problem, listed, 0.3, threads)[0])
     size = len(order)
     while size > 2:
-        part = problem.with_features(order[:size]).sample(2 * _KERNEL_ROWS, rng)
-        halves = np.array_split(rng.permutation(part.n_samples), -(-part.n_samples // _KERNEL_ROWS))
-        gains = sum(spread(feature_gains, [part.with_rows(rows) for rows in halves], threads))
-        order[:size] = order[np.argsort(-gains, kind="stable")]
-        size = int(size * (0.5 if size > 256 else 0.7))
-    return order
+        careful = size > n_features // 2
+        order[:size] = sort(order[:size], 4 if careful else 2)
+        size = int(size * (0.8 if careful else 0.65))
+    return order[:n_features]

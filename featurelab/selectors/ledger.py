@@ -30,13 +30,20 @@ class Ledger:
     """Scores masks within a budget, and none twice unless the objective has refocused.
 
     The `leader` is the best mask by the objective's quick scores. It becomes the `winner` once
-    `settle` has confirmed it by an exact score. Of equal scores, the smaller mask leads.
+    `settle` has confirmed it by an exact score. Of equal scores, the smaller mask leads. Only a
+    mask whose size is in `sizes` can lead or win.
     """
 
     def __init__(
-        self, objective: Objective, budget: Budget, price: float, advance: Callable[[int], None]
+        self,
+        objective: Objective,
+        sizes: range,
+        budget: Budget,
+        price: float,
+        advance: Callable[[int], None],
     ) -> None:
         self.objective, self.budget, self._price, self._advance = objective, budget, price, advance
+        self.sizes = sizes
         self.seen: set[bytes] = set()
         self.exact: BySize = {}
         self.estimated: BySize = {}
@@ -59,7 +66,8 @@ class Ledger:
     @property
     def winner(self) -> tuple[float, Masks]:
         """The best exact score, and its mask."""
-        return self.exact[max(self.exact, key=lambda size: (self.exact[size][0], -size))]
+        allowed = (size for size in self.exact if size in self.sizes)
+        return self.exact[max(allowed, key=lambda size: (self.exact[size][0], -size))]
 
     def is_new(self, masks: Masks) -> Masks:
         """Tell which masks are neither scored nor equal to an earlier one of these."""
@@ -83,7 +91,7 @@ class Ledger:
                 self._quick[key] = score = float(score) - self._price * size
                 self.seen.add(key)
                 _file(by_size, size, score, mask)
-                if (score, -size) > self._leading or not self.leader.size:
+                if size in self.sizes and ((score, -size) > self._leading or not self.leader.size):
                     self._leading, self.leader = (score, -size), mask
                     self.improved_at = len(self.seen)
             self._advance(len(self.seen) - before)

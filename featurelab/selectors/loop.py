@@ -25,9 +25,9 @@ def run_search(
         _evolve(search, ledger, plan, rng, until=1)
         _check_finalists(ledger)
         return
-    for_front = min(0.2, 5 * plan.ceiling / ledger.budget.evaluations)
+    for_front = min(0.2, 5 * plan.sizes[-1] / ledger.budget.evaluations)
     _evolve(search, ledger, plan, rng, until=0.8 - for_front)
-    aids.exchange(ledger, plan.ceiling, until=1 - for_front)
+    aids.exchange(ledger, until=1 - for_front)
     aids.eliminate(ledger)
     ledger.settle()
     _evolve(search, ledger, plan, rng, until=1)
@@ -37,11 +37,11 @@ def _first_population(ledger: Ledger, plan: Plan, size: int, rng: np.random.Gene
     width = len(plan.features)
     if plan.ranking is not None:
         aids.guided_start(ledger, plan.ranking, plan.start_sizes, width)
-        return np.vstack([ledger.leader, neighbours(ledger.leader, size - 1, plan.ceiling, rng)])
-    density = np.full((size, 1), min(0.5, plan.ceiling / width))
+        return np.vstack([ledger.leader, neighbours(ledger.leader, size - 1, plan.sizes, rng)])
+    density = np.full((size, 1), min(0.5, plan.sizes[-1] / width))
     if "guide" in plan.aids:  # With no ranking to go by, the guide is to try every sparsity.
         density = np.geomspace(density[0], 1 / (width + 1), size)
-    masks = repaired(rng.random((size, width)) < density, plan.ceiling, rng)
+    masks = repaired(rng.random((size, width)) < density, plan.sizes[-1], rng)
     ledger.focus(masks)
     return masks
 
@@ -50,7 +50,7 @@ def _evolve(
     search: Search, ledger: Ledger, plan: Plan, rng: np.random.Generator, until: float
 ) -> None:
     steps, budget = "steps" in plan.aids, ledger.budget
-    step, repeats, settled = aids.SmallSteps(ledger, plan.ceiling, rng), 0, ledger.used
+    step, repeats, settled = aids.SmallSteps(ledger, rng), 0, ledger.used
     while ledger.used < until and repeats < _MAX_REPEATS:
         before = len(ledger.seen)
         if budget.patience and before - ledger.improved_at >= budget.patience:
@@ -61,7 +61,7 @@ def _evolve(
                 f"{type(search).__name__}.ask returned the shape {masks.shape}; it must return "
                 f"(n_masks, {len(plan.features)}), as wide as the masks given to start."
             )
-        masks = step(masks) if steps else repaired(masks, plan.ceiling, rng)
+        masks = step(masks) if steps else repaired(masks, plan.sizes[-1], rng)
         search.tell(masks, ledger.score(masks) + ledger.drift)
         repeats = max(0, repeats + len(masks) - 5 * (len(ledger.seen) - before))
         if ledger.used - settled > (0.04 if steps else 0.2):

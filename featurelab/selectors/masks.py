@@ -29,18 +29,18 @@ def repaired(masks: Masks, ceiling: int, rng: np.random.Generator) -> Masks:
 
 
 def stepped(
-    centre: Masks, adds: Masks, drops: Masks, ceiling: int, rng: np.random.Generator
+    centre: Masks, adds: Masks, drops: Masks, sizes: range, rng: np.random.Generator
 ) -> Masks:
-    """Apply a few of each row's wished changes to `centre`, with more drops to make room."""
-    n_masks, kept = len(adds), np.flatnonzero(centre)
+    """Apply a few of each row's wished changes to `centre`, and keep its size within `sizes`."""
+    n_masks, kept, ceiling = len(adds), np.flatnonzero(centre), sizes[-1]
     limits = np.minimum(rng.geometric(0.6, n_masks) * (rng.random(n_masks) < 0.9), ceiling)
     masks = centre | thinned(adds, limits, rng)
-    sizes = masks.sum(axis=1)
+    counts = masks.sum(axis=1)
     wished = drops[:, kept]
     n_drops = np.maximum(
-        np.minimum(rng.geometric(0.6, n_masks) - 1, wished.sum(axis=1)), sizes - ceiling
+        np.minimum(rng.geometric(0.6, n_masks) - 1, wished.sum(axis=1)), counts - ceiling
     )
-    n_drops = np.minimum(n_drops, sizes - 1)
+    n_drops = np.minimum(n_drops, counts - sizes[0])
     # Wished drops go first, and then others at random.
     priority = rng.random(wished.shape) - wished
     for turn in range(min(n_drops.max(), len(kept))):
@@ -51,12 +51,12 @@ def stepped(
     return masks
 
 
-def neighbours(centre: Masks, n_masks: int, ceiling: int, rng: np.random.Generator) -> Masks:
+def neighbours(centre: Masks, n_masks: int, sizes: range, rng: np.random.Generator) -> Masks:
     """Return masks a few random changes from `centre`."""
     adds = np.zeros((n_masks, len(centre)), bool)
     if len(absent := np.flatnonzero(~centre)):
         adds[np.arange(n_masks), rng.choice(absent, (2, n_masks))] = True
-    return stepped(centre, adds, np.broadcast_to(centre, adds.shape), ceiling, rng)
+    return stepped(centre, adds, np.broadcast_to(centre, adds.shape), sizes, rng)
 
 
 def flipped(mask: Masks, features: ArrayLike) -> Masks:

@@ -33,7 +33,7 @@ def choose(
     worse than the best one wins.
     """
     largest = min(ceiling or DEFAULT_CEILING, problem.n_features)
-    sizes = sorted({-(-largest // 2**halvings) for halvings in range(8 if ceiling is None else 3)})
+    sizes = sorted({max(1, round(largest * 0.64**step)) for step in range(12)})
     problem = problem.sample(_MAX_ROWS, np.random.default_rng(seed))
     splits = _splits(problem, seed)
 
@@ -53,19 +53,19 @@ def choose(
     losses = np.stack(np.hsplit(losses, len(candidates)))
     groups = problem.groups[np.concatenate([test for _, test in splits])]
 
-    picks = []
-    for by_size in losses:
-        best = int(by_size.mean(axis=1).argmin())
-        order, errors = (
-            (range(len(sizes)), 1.0) if ceiling is None else (range(len(sizes))[::-1], 2.5)
-        )
-        picks.append(
-            next(i for i in order if not _beats(by_size[best], by_size[i], groups, errors))
-        )
+    picks = [_pick_size(by_size, groups, ceiling is not None) for by_size in losses]
     picked = losses[np.arange(len(candidates)), picks]
     best = int(picked.mean(axis=1).argmin())
     best = best if _beats(picked[best], picked[0], groups, 1.0) else 0
     return candidates[best], sizes[picks[best]]
+
+
+def _pick_size(losses: NDArray, groups: NDArray, capped: bool) -> int:
+    """Return the row of `losses`, which runs from the smallest size to the largest, to go by."""
+    best = int(losses.mean(axis=1).argmin())
+    if capped:
+        return best if _beats(losses[best], losses[-1], groups, 3.5) else len(losses) - 1
+    return next(i for i, loss in enumerate(losses) if not _beats(losses[best], loss, groups, 1.0))
 
 
 def _splits(problem: Problem, seed: int) -> list[Split]:

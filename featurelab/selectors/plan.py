@@ -47,7 +47,7 @@ class Plan:
     objective: Objective
     description: str
     features: NDArray[np.intp]
-    ceiling: int
+    sizes: range
     aids: frozenset[str]
     ranking: NDArray[np.intp] | None = None
     start_sizes: tuple[int, ...] = ()
@@ -120,28 +120,39 @@ def _fast_plan(
             problem, candidates, settings.max_features, settings.seed, threads
         )
     if not guided:
-        return Plan(objective.bind(problem), _describe(objective), features, ceiling, settings.aids)
+        return Plan(
+            objective.bind(problem),
+            _describe(objective),
+            features,
+            range(1, ceiling + 1),
+            settings.aids,
+        )
 
     if settings.max_features is None:
         ceiling = min(ceiling, max(size, min(_MAX_DEFAULT_FEATURES, problem.n_samples // 50)))
-    ranking, n_sure = objective.rank(problem, _pool_size(ceiling, problem.n_samples))
+    # A named objective is one to maximise. "auto" is after held-out accuracy, and a free search
+    # fits noise: the fewer the independent groups, the closer it stays to the guide.
+    cautious = len(candidates) > 1
+    freedom = (problem.groups.max() + 1) // 32 if cautious else problem.n_samples // 16
+    ranking, n_sure = objective.rank(problem, _pool_size(ceiling, freedom))
     # The pilot sees a sample, and so misses weak features that a tall table shows beyond doubt.
     ceiling = min(ceiling, max(size, n_sure))
-    pool = ranking[: _pool_size(ceiling, problem.n_samples)]
+    pool = ranking[: _pool_size(ceiling, freedom)]
+    # Nearest neighbours do best with fewer features than other classifiers do.
+    held = cautious and isinstance(objective, KNNObjective) and "steps" in settings.aids
     return Plan(
         objective.bind(problem.with_features(pool)),
         _describe(objective),
         features[pool],
-        ceiling,
+        range(ceiling if held else 1, ceiling + 1),
         settings.aids,
         ranking=np.arange(len(pool)),
         start_sizes=_halvings(ceiling)[: 1 if piloted else 4],
     )
 
 
-def _pool_size(ceiling: int, n_rows: int) -> int:
-    """Few rows can't tell many candidates apart, and a free choice among them only fits noise."""
-    return ceiling + max(4, ceiling // 4, min(n_rows // 32, 384))
+def _pool_size(ceiling: int, freedom: int) -> int:
+    return ceiling + max(4, ceiling // 4, min(freedom, 384))
 
 
 def _halvings(size: int) -> tuple[int, ...]:
@@ -176,7 +187,7 @@ def _wrapped_plan(X: Any, y: NDArray, groups: NDArray | None, settings: Settings
         FunctionObjective(function, X, y, groups, settings.n_jobs),
         getattr(model, "__name__", type(model).__name__),
         features,
-        ceiling,
+        range(1, ceiling + 1),
         settings.aids,
         ranking,
         () if ranking is None else _halvings(len(ranking)),

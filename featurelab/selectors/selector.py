@@ -70,7 +70,8 @@ class SearchSelector(SelectorMixin, BaseEstimator):
     history_ : dict of ndarrays
         "evaluations", "seconds", "best_score" and "n_features", as the search went on.
     front_ : dict of ndarrays
-        "n_features", "score" and "support" of the subsets that no smaller one matches.
+        "n_features", "score" and "support" of the subsets that no smaller one matches, and
+        last of `support_`.
     """
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
@@ -137,7 +138,9 @@ class SearchSelector(SelectorMixin, BaseEstimator):
             with serial_blas():
                 grouping = None if groups is None else np.asarray(groups)
                 plan = make_plan(matrix, np.asarray(target), grouping, settings)
-            ledger = Ledger(plan.objective, budget, self.size_weight / matrix.shape[1], advance)
+            ledger = Ledger(
+                plan.objective, plan.sizes, budget, self.size_weight / matrix.shape[1], advance
+            )
             try:
                 with serial_blas() if plan.is_fast else nullcontext():
                     run_search(deepcopy(self.search), ledger, plan, self.population, rng)
@@ -183,7 +186,9 @@ class SearchSelector(SelectorMixin, BaseEstimator):
 
     def _record(self, ledger: Ledger, plan: Plan) -> None:
         ledger.log()
-        scores, masks = zip(*front(ledger.exact), strict=True)
+        size = ledger.winner[1].sum()
+        smaller = front({k: entry for k, entry in ledger.exact.items() if k < size})
+        scores, masks = zip(*smaller, ledger.winner, strict=True)
         support = np.zeros((len(masks), self.n_features_in_), bool)
         support[:, plan.features] = masks
         self.front_ = {

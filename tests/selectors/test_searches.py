@@ -70,9 +70,9 @@ def test_edits_keep_between_one_feature_and_the_ceiling(seed, width, ceiling, de
     rng = np.random.default_rng(seed)
     wishes = rng.random((30, width)) < density
     fixed = repaired(wishes, ceiling, rng)
-    centre = fixed[0]
-    steps = stepped(centre, wishes & ~centre, centre & ~wishes, ceiling, rng)
-    for masks in (fixed, steps, neighbours(centre, 30, ceiling, rng)):
+    centre, sizes = fixed[0], range(1, ceiling + 1)
+    steps = stepped(centre, wishes & ~centre, centre & ~wishes, sizes, rng)
+    for masks in (fixed, steps, neighbours(centre, 30, sizes, rng)):
         assert 1 <= masks.sum(axis=1).min() <= masks.sum(axis=1).max() <= ceiling
     assert not (fixed & ~wishes)[wishes.any(axis=1)].any()
     assert not (steps & ~centre & ~wishes).any()

@@ -61,7 +61,7 @@ class KNNObjective(FastObjective):
     def rank(self, problem: Problem, n_features: int) -> tuple[NDArray[np.intp], int]:
         """Rank by backward elimination under a kernel machine."""
         rng = np.random.default_rng(self.random_state)
-        return kernel_elimination(problem, rng, thread_count(self.n_jobs))[:n_features], 0
+        return kernel_elimination(problem, n_features, rng, thread_count(self.n_jobs)), 0
 
     def _prepare(self, problem: Problem) -> None:
         usual = 4 if self.smooth else min(32, max(4, 10_000 // problem.n_samples))
