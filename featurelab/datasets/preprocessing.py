@@ -44,7 +44,7 @@ class Preprocessing:
     def apply(self, pixels: np.ndarray) -> np.ndarray:
         """Turn uint8 (height, width) or (height, width, 3) into uint8 (size, size, 3)."""
         if self.crop:
-            pixels = _crop_to_head(pixels)
+            pixels = pixels[head_box(pixels)]
         scale = self.size / max(pixels.shape[:2])
         height, width = (max(1, round(side * scale)) for side in pixels.shape[:2])
         if (height, width) != pixels.shape[:2]:
@@ -63,7 +63,8 @@ class Preprocessing:
         return square
 
 
-def _crop_to_head(pixels: np.ndarray) -> np.ndarray:
+def head_box(pixels: np.ndarray) -> tuple[slice, slice]:
+    """Return the rows and columns that the head covers."""
     from scipy import ndimage
 
     grey = pixels if pixels.ndim == 2 else pixels.max(axis=2)
@@ -72,10 +73,9 @@ def _crop_to_head(pixels: np.ndarray) -> np.ndarray:
     low, high = find_window(smooth)
     regions, count = ndimage.label(smooth > low + 0.15 * (high - low))
     if not count:
-        return pixels
+        return slice(None), slice(None)
     # By extent, not area: a thin scalp that stands apart from the brain still outlines the head.
-    box = max(ndimage.find_objects(regions), key=lambda box: grey[box].size)
-    return pixels[box]
+    return max(ndimage.find_objects(regions), key=lambda box: grey[box].size)
 
 
 def _denoise(pixels: np.ndarray, method: str) -> np.ndarray:

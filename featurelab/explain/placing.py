@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from featurelab.datasets.preprocessing import Preprocessing, _crop_to_head
+from featurelab.datasets.preprocessing import Preprocessing, head_box
 
 # Early stages answer to every edge. Averaged over a cell, the two sides of an edge cancel.
 _MAX_CELLS = 16
@@ -15,10 +15,8 @@ def place(grid: NDArray, pixels: NDArray, preprocessing: Preprocessing) -> NDArr
 
     What the network never saw gets the lowest value.
     """
-    seen = _crop_to_head(pixels) if preprocessing.crop else pixels
-    height, width = seen.shape[:2]
-    top, rest = divmod(seen.ctypes.data - pixels.ctypes.data, pixels.strides[0])  # It is a view.
-    left = rest // pixels.strides[1]
+    seen = head_box(pixels) if preprocessing.crop else np.s_[:, :]
+    height, width = pixels[seen].shape[:2]
 
     white = Preprocessing(preprocessing.size).apply(np.full((height, width), 255, np.uint8))
     unpadded = np.array(Image.fromarray(white).getbbox()) / preprocessing.size
@@ -29,5 +27,5 @@ def place(grid: NDArray, pixels: NDArray, preprocessing: Preprocessing) -> NDArr
 
     spread = np.asarray(cells.resize((width, height), Image.Resampling.BILINEAR, box))
     placed = np.full(pixels.shape[:2], spread.min())
-    placed[top : top + height, left : left + width] = spread
+    placed[seen] = spread
     return placed
