@@ -8,14 +8,15 @@ from tempfile import TemporaryDirectory
 from benchmarks.harness import DATA, measure_process, print_table
 
 
-def main() -> None:
+def main(out: str = "") -> None:
+    """Run it twice. Name a new folder to keep the results."""
     with TemporaryDirectory() as folder:
         os.environ["FEATURELAB_CACHE"] = str(Path(folder, "cache"))
         program = Path(sys.executable).with_name("featurelab")
-        command = [program, "run", DATA / "figshare", "--out", Path(folder, "out")]
+        command = [program, "run", DATA / "figshare", "--out", out or Path(folder, "out")]
         rows = [(name, *measure_process(*command)) for name in ("first run", "second run")]
     print_table(["featurelab run", "seconds", "peak MB"], rows)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -7,7 +7,7 @@ from typer import Option, echo
 
 from featurelab.cli.run import print_outcome
 
-_EVALUATIONS = 500  # Short searches, since a first look should be quick.
+_FEATURES = 64  # Plenty for so few patients, and quicker to search.
 _SYNTHETIC = "These scans are synthetic phantoms; scores on them say nothing about real ones."
 
 
@@ -24,7 +24,7 @@ def demo(
     check_folder(out)
     scans, store = make_phantoms(cache_folder() / "phantoms"), cache_folder() / "store"
     echo(f"{_SYNTHETIC} They are in {scans}.", err=True)
-    recipe = load_recipe().change({"selection": {"max_evaluations": _EVALUATIONS}})
+    recipe = load_recipe().change({"selection": {"max_features": _FEATURES}})
     study = Study(load_images(scans, store=store), recipe, store=store, verbose=True)
     outcome = study.run(out, warning=_SYNTHETIC)
     echo(f"\n{_SYNTHETIC}")

@@ -64,7 +64,9 @@ def _hold_out(share: float, y: NDArray, groups: NDArray | None, seed: int) -> li
     finest = max(_FINEST_SHARE, round(1 / min(share, 1 - share)))
     folds = make_splits(Fraction(share).limit_denominator(finest).denominator, y, groups, seed)
     count = min(max(1, round(share * len(folds))), len(folds) - 1)
-    test = np.sort(np.concatenate([rows for _, rows in folds[:count]]))
+    # At random, since the first fold always gets one of the largest groups.
+    drawn = np.random.default_rng(seed).permutation(len(folds))[:count]
+    test = np.sort(np.concatenate([folds[number][1] for number in drawn]))
     return [(np.setdiff1d(np.arange(len(y)), test), test)]
 
 
