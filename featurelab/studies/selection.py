@@ -14,6 +14,7 @@ from featurelab.base.hashing import hash_values
 from featurelab.base.progress import progress_bar
 from featurelab.base.splits import Split
 from featurelab.base.spreadsheet import write_csv
+from featurelab.datasets.columns import some
 from featurelab.datasets.tables import Table
 from featurelab.evaluation.baselines import BaselineSelector
 from featurelab.evaluation.results import Evaluation
@@ -95,7 +96,7 @@ def select_features(
                 "enters_at": final.front_["n_features"][final.front_["support"][:, kept].argmax(0)],
             }
         ).sort_values(["chosen_in_folds", "enters_at"], ascending=[False, True], kind="stable")
-        notes = table.notes + _notes(sample, table, "all features" in folds[0])
+        notes = table.notes + _notes(sample, table, len(splits), "all features" in folds[0])
         found = Selection(
             _results(folds, sample, splits),
             selected,
@@ -153,10 +154,17 @@ def _results(folds: list[dict[str, Any]], sample: Sample, splits: list[Split]) -
     return pd.DataFrame(rows)
 
 
-def _notes(sample: Sample, table: Table, tried_all: bool) -> list[str]:
+def _notes(sample: Sample, table: Table, n_folds: int, tried_all: bool) -> list[str]:
     notes = []
     if sample.classes is None:
         notes.append("The target is taken as a quantity, so scores are R², not accuracy.")
+    else:
+        counts = pd.Series(sample.groups).groupby(sample.y).nunique()
+        if rare := counts.index[counts < n_folds].tolist():
+            notes.append(
+                f"Some folds can't test {some(list(map(str, rare)))}, with fewer than {n_folds} "
+                "rows or groups each. Check those labels for typing errors."
+            )
     if sample.n_copies:
         notes.append(f"{sample.n_copies:,} row(s) repeat another, and stay in its fold.")
     if table.groups is None:

@@ -49,6 +49,12 @@ def test_select_takes_a_quantity(tmp_path):
     assert pd.read_csv(tmp_path / "out" / "results.csv")["r2"][0] > 0.95
 
 
+def test_a_class_of_one_row_is_named(tmp_path):
+    X, y = shifted(30, 5)
+    table = write(tmp_path / "t.csv", X, ["bening", *np.array(["benign", "tumour"])[y[1:]]])
+    assert "can't test 'bening'" in run("select", table, "--out", tmp_path / "out").stderr
+
+
 def test_one_class_leaves_nothing_behind(tmp_path):
     with pytest.raises(ValueError, match="one class"):
         run("select", write(tmp_path / "t.csv", shifted(20)[0], "a"), "--out", tmp_path / "out")
