@@ -20,6 +20,8 @@ def shrink(recipe):
         changes["selection"] = {"max_evaluations": 40, "population": 10, "objective": "linear"}
     if recipe.trains:
         changes["training"] = {"epochs": 2, "stages": 1}
+    if "denoise" in recipe["network"]:
+        changes["network"]["denoise"] = "tv"
     return recipe.change(changes)
 
 

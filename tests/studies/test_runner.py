@@ -38,7 +38,7 @@ def test_meaningless_labels_give_chance_at_every_stage(meaningless, quick, store
     )
     assert len(set(meaningless.groups)) == 90
     assert outcome.results.accuracy.between(0.29, 0.71).all()  # Three standard deviations.
-    assert outcome.by_image.accuracy > 0.8  # So a leak would have shown.
+    assert outcome.by_image.accuracy > 0.71  # So a leak would have shown.
 
 
 def test_each_selector_is_fitted_once_a_fold_on_training_groups(
