@@ -1,12 +1,16 @@
 """Serial fusion: the columns of several extractors or selectors, side by side."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import FeatureUnion
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import get_tags
+from sklearn.utils.validation import validate_data
 
 
 class SerialFusion(FeatureUnion):
@@ -49,6 +53,8 @@ class SerialFusion(FeatureUnion):
     def transform(self, X: Any) -> Any:
         """Return the fused columns."""
         names, parts = zip(*self._parts(), strict=True)
+        if not self.transformer_weights and all(isinstance(p, SelectorMixin) for p in parts):
+            return self._take(X, parts)
         together = {getattr(type(part), "transform_together", None) for part in parts}
         if len(together) == 1 and (transform_all := together.pop()):
             outputs = transform_all(parts, X)
@@ -63,6 +69,17 @@ class SerialFusion(FeatureUnion):
         if any(map(sparse.issparse, pieces)):
             return sparse.hstack(pieces, format="csr")
         return np.hstack(pieces)
+
+    def _take(self, X: Any, selectors: Sequence[Any]) -> Any:
+        """Check X once and gather once, since those are all that a selector's transform does."""
+        columns = np.concatenate([selector.get_support(indices=True) for selector in selectors])
+        if self.unique:
+            columns = columns[np.sort(np.unique(columns, return_index=True)[1])]
+        finite = not all(get_tags(selector).input_tags.allow_nan for selector in selectors)
+        X = validate_data(
+            selectors[0], X, reset=False, dtype=None, accept_sparse="csr", ensure_all_finite=finite
+        )
+        return X[:, columns] if sparse.issparse(X) else X.take(columns, axis=1)
 
     @property
     def keep_(self) -> NDArray[np.intp]:

@@ -29,3 +29,12 @@ def test_a_column_kept_twice_appears_once():
     assert sorted(name.split("__")[1] for name in fused) == ["c0", "c1", "c2", "c3", "pca0"]
     union = clone(FeatureUnion(PARTS)).set_output(transform="pandas").fit_transform(frame, y)
     pd.testing.assert_frame_equal(fused, union.iloc[:, fusion.keep_])
+
+
+@pytest.mark.parametrize("unique", [True, False])
+def test_selectors_alone_give_the_unions_columns(unique):
+    X, y = shifted()
+    fusion = clone(SerialFusion(PARTS[:3], unique=unique)).fit(X, y)
+    union = clone(FeatureUnion(PARTS[:3])).fit_transform(X, y)
+    assert len(fusion.keep_) == (4 if unique else 6)
+    assert np.array_equal(fusion.transform(X), union[:, fusion.keep_])
