@@ -6,12 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
-from sklearn.feature_selection import SelectorMixin
 from sklearn.linear_model import Ridge, lasso_path
-from sklearn.utils import Tags, check_scalar
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import check_scalar
+from sklearn.utils.validation import validate_data
 
 from featurelab.base.errors import InputError
 from featurelab.base.splits import is_regression
@@ -19,11 +17,12 @@ from featurelab.base.threads import thread_count
 from featurelab.selectors.guides import forward_ridge
 from featurelab.selectors.objectives.base import MATRIX_RULES
 from featurelab.selectors.problem import Problem, encode_target, screen
+from featurelab.selectors.support import SupportSelector
 
 BASELINES = ("random", "f_test", "mrmr", "l1", "trees", "rfe", "greedy_ridge")
 
 
-class BaselineSelector(SelectorMixin, BaseEstimator):
+class BaselineSelector(SupportSelector):
     """Keep the top of a classic ranking of the features.
 
     Parameters
@@ -84,17 +83,6 @@ class BaselineSelector(SelectorMixin, BaseEstimator):
         if self.method == "mrmr":
             return columns[_mrmr(problem.columns, f_values, size)]
         return columns[np.argsort(-f_values, kind="stable")]
-
-    def _get_support_mask(self) -> NDArray[np.bool_]:
-        check_is_fitted(self)
-        return self.support_
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.target_tags.required = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
 
 def _f_values(problem: Problem, regression: bool) -> NDArray:

@@ -6,10 +6,8 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator
-from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import Tags, check_scalar
+from numpy.typing import ArrayLike
+from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from featurelab.base.errors import InputError
@@ -20,12 +18,13 @@ from featurelab.selectors.loop import run_search
 from featurelab.selectors.objectives.base import MATRIX_RULES, Masks
 from featurelab.selectors.plan import Plan, Settings, make_plan
 from featurelab.selectors.searches.protocol import Search
+from featurelab.selectors.support import SupportSelector
 from featurelab.selectors.workers import serial_blas
 
 _HISTORY = ("evaluations", "seconds", "best_score", "n_features")
 
 
-class SearchSelector(SelectorMixin, BaseEstimator):
+class SearchSelector(SupportSelector):
     """Select the features of the best mask that a search finds.
 
     Parameters
@@ -201,14 +200,3 @@ class SearchSelector(SelectorMixin, BaseEstimator):
         self.history_ = dict(
             zip(_HISTORY, map(np.array, zip(*ledger.history, strict=True)), strict=True)
         )
-
-    def _get_support_mask(self) -> NDArray[np.bool_]:
-        check_is_fitted(self, "support_")
-        return self.support_
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.target_tags.required = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
