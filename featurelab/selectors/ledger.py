@@ -114,9 +114,9 @@ class Ledger:
         return self._verified[key]
 
     def focus(self, masks: Masks) -> None:
-        """Make quick scores accurate near these masks, and let the winner lead."""
+        """Make quick scores fast and accurate near these masks, and let the winner lead."""
+        self.objective.focus(masks)
         if self.objective.approximate:
-            self.objective.focus(masks)
             self._quick.clear()
         if self.exact:
             before, self.leader = self._leading[0], self.winner[1]

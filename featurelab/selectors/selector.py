@@ -147,6 +147,7 @@ class SearchSelector(SupportSelector):
                 if ledger.leader.size:
                     with serial_blas():
                         ledger.verify(ledger.leader)
+                if ledger.exact:
                     self._record(ledger, plan)
                 raise
         self._record(ledger, plan)

@@ -49,6 +49,19 @@ def test_linear_equals_cross_validated_ridge(kind, stored, monkeypatch):
     np.testing.assert_allclose(objective(masks), expected, atol=1e-4)
 
 
+@given(st.integers(0, 1000), st.integers(2, 4), st.sampled_from([30, 200]))
+def test_linear_updates_equal_solving_afresh(seed, n_classes, n_rows):
+    X, y = shifted(n_rows, 90, 20, n_classes, seed)
+    X[:, 1] = X[:, 0]
+    anchor, objective = random_masks(1, 90, 0.7, seed), LinearObjective(0.05).fit(X, y)
+    masks = np.vstack([anchor, anchor ^ random_masks(8, 90, 0.1, seed + 1)])
+    afresh = objective(masks)
+    objective.focus(anchor)
+    objective._moments = []  # So that only the updates are left to use.
+    objective._splits = []
+    np.testing.assert_allclose(objective(masks), afresh, atol=1e-4)
+
+
 @given(st.integers(0, 1000), st.integers(2, 4))
 def test_exact_knn_equals_leaving_one_group_out(seed, n_classes):
     X, y = shifted(60, 12, n_classes=n_classes, seed=seed)

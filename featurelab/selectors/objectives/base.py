@@ -35,7 +35,7 @@ class Objective(ABC):
         return next(iter(self.scores(mask[None])))
 
     def focus(self, masks: Masks) -> None:  # noqa: B027
-        """Make `scores` most accurate near these masks."""
+        """Make `scores` fastest and most accurate near these masks."""
 
 
 class FastObjective(Objective, BaseEstimator):

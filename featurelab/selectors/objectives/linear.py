@@ -13,10 +13,12 @@ from featurelab.base.splits import Split
 from featurelab.base.threads import thread_count
 from featurelab.selectors.guides import forward_ridge
 from featurelab.selectors.objectives.base import FastObjective, Masks, Scores
+from featurelab.selectors.objectives.linear_updates import expand, explained_nearby
 from featurelab.selectors.problem import Problem
 from featurelab.selectors.workers import shares, spread
 
 _MAX_GRAM_CELLS = 2**27
+_MAX_UPDATED = 2600
 
 
 class LinearObjective(FastObjective):
@@ -58,11 +60,13 @@ class LinearObjective(FastObjective):
     def _prepare(self, problem: Problem) -> None:
         check_scalar(self.alpha, "alpha", Real, min_val=1e-3)
         splits = problem.splits(self.cv, self.random_state)
-        self._problem, self._splits, self._moments = problem, splits, None
+        self._problem, self._splits = problem, splits
+        self._anchor: Masks = np.zeros(problem.n_features, bool)
+        self._moments: list[NDArray] = []
+        self._expansion: list[NDArray] = []
         self._total = sum(float((_centred(problem.targets, s)[1] ** 2).sum()) for s in splits)
         if 2 * len(splits) * problem.n_features**2 <= _MAX_GRAM_CELLS:
-            folds = spread(self._fold_moments, splits, self._threads)
-            self._moments = [np.stack(part) for part in zip(*folds, strict=True)]
+            self._moments = _stacked(spread(self._fold_moments, splits, self._threads))
 
     def _fold_moments(self, split: Split) -> tuple[NDArray, ...]:
         train, test = _centred(self._problem.columns, split)
@@ -71,18 +75,31 @@ class LinearObjective(FastObjective):
         gram.flat[:: len(gram) + 1] += self.alpha * train.shape[1]
         return gram, train_y @ train.T, test @ test.T, test_y @ test.T
 
+    def focus(self, masks: Masks) -> None:
+        """Prepare to score masks near this one by updates, where that is the cheaper way."""
+        masks = np.atleast_2d(masks) > 0.5
+        size, width = masks[0].sum(), self.n_features_in_
+        worthwhile = self._moments and len(masks) == 1 and width <= min(3 * size, _MAX_UPDATED)
+        if worthwhile and size > 32 and (masks[0] ^ self._anchor).sum() > size // 8:
+            self._anchor, folds = masks[0], list(zip(*self._moments, strict=True))
+            self._expansion = _stacked(spread(lambda f: expand(masks[0], *f), folds, self._threads))
+
     def scores(self, masks: Masks) -> Scores:
-        explained = np.empty(len(masks))
+        sizes, changes = masks.sum(axis=1), masks ^ self._anchor
+        near = changes.sum(axis=1) < sizes // 2
         # The dual form wins only where it is much the smaller, since it runs in Python.
-        largest = max(256, 2 * self._problem.n_samples) if self._moments else 0
-        small = masks.sum(axis=1) <= largest
-        if self._moments:
-            moments, rows = self._moments, masks[small]
-            parts = shares(len(rows), self._threads)
-            found = spread(lambda part: _explained(rows[part], *moments), parts, self._threads)
-            explained[small] = np.concatenate([np.empty(0), *found])
-        explained[~small] = spread(self._explained_from_rows, list(masks[~small]), self._threads)
+        direct = ~near & (sizes <= (max(256, 2 * self._problem.n_samples) if self._moments else 0))
+        rest = ~(near | direct)
+        explained = np.empty(len(masks))
+        explained[near] = self._run(explained_nearby, changes[near], self._expansion)
+        explained[direct] = self._run(_explained, masks[direct], self._moments)
+        explained[rest] = spread(self._explained_from_rows, list(masks[rest]), self._threads)
         return explained / max(self._total, 1e-12)
+
+    def _run(self, function: Any, masks: Masks, shared: list[NDArray]) -> Scores:
+        parts = shares(len(masks), self._threads)
+        found = spread(lambda part: function(masks[part], *shared), parts, self._threads)
+        return np.concatenate([np.empty(0), *found])
 
     def _explained_from_rows(self, mask: Masks) -> float:
         """Solve the smaller of the primal and the dual system, with no stored Gram matrix."""
@@ -97,6 +114,10 @@ class LinearObjective(FastObjective):
             predicted = (train @ solved if dual else solved).T @ test
             explained += float((predicted * (2 * test_y - predicted)).sum())
         return explained
+
+
+def _stacked(folds: list[tuple[NDArray, ...]]) -> list[NDArray]:
+    return [np.stack(part) for part in zip(*folds, strict=True)]
 
 
 def _centred(rows: NDArray[np.float32], split: Split) -> tuple[NDArray, NDArray]:
