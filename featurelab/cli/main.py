@@ -1,5 +1,6 @@
 """The `featurelab` command. Each command imports its work only when it runs."""
 
+import os
 import sys
 
 import typer
@@ -32,6 +33,8 @@ app.command()(audit)
 
 def main() -> None:
     """Run a command, and turn a fault that the user can mend into one line."""
+    # OpenMP's threads spin while they wait, which on a busy machine slows boosting tenfold.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         app()
     except (ValueError, OSError) as error:
