@@ -105,5 +105,5 @@ def _read_rows(piece: Path, numbers: np.ndarray, keys: list[bytes]) -> np.ndarra
 def _checksums(keys: list[bytes], rows: np.ndarray) -> np.ndarray:
     """Cover each key with its row, so that a row can't turn up under another's key."""
     flat = np.ascontiguousarray(rows).reshape(len(rows), -1)
-    sums = [zlib.crc32(row, zlib.crc32(key)) for key, row in zip(keys, flat, strict=True)]
+    sums = [zlib.crc32(row.data, zlib.crc32(key)) for key, row in zip(keys, flat, strict=True)]
     return np.array(sums, dtype=np.uint32)
