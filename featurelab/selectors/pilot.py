@@ -29,8 +29,7 @@ def choose(
 
     Each candidate ranks the features on part of the rows, and a kernel machine judges the top of
     that ranking on the rest. The trial is noisy, so the first candidate and the user's ceiling
-    stand unless another is clearly better. With no ceiling, the smallest size that is not clearly
-    worse than the best one wins.
+    stand unless another is clearly better.
     """
     largest = min(ceiling or DEFAULT_CEILING, problem.n_features)
     sizes = sorted({max(1, round(largest * 0.64**step)) for step in range(12)})
@@ -63,9 +62,7 @@ def choose(
 def _pick_size(losses: NDArray, groups: NDArray, capped: bool) -> int:
     """Return the row of `losses`, which runs from the smallest size to the largest, to go by."""
     best = int(losses.mean(axis=1).argmin())
-    if capped:
-        return best if _beats(losses[best], losses[-1], groups, 3.5) else len(losses) - 1
-    return next(i for i, loss in enumerate(losses) if not _beats(losses[best], loss, groups, 1.0))
+    return len(losses) - 1 if capped and not _beats(losses[best], losses[-1], groups, 3.5) else best
 
 
 def _splits(problem: Problem, seed: int) -> list[Split]:

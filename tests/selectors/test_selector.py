@@ -38,7 +38,9 @@ def kept(selector):
 @pytest.mark.parametrize("name", ["qga", "de", "pso", "sfe"])
 def test_estimator_checks(name):
     objective = "auto" if name == "qga" else "linear"
-    results = check_estimator(SELECTORS[name](objective, max_evaluations=6), on_skip=None, on_fail=None)
+    results = check_estimator(
+        SELECTORS[name](objective, max_evaluations=6), on_skip=None, on_fail=None
+    )
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
 
 
