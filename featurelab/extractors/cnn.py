@@ -118,7 +118,7 @@ class CNNExtractor(TransformerMixin, BaseEstimator):
         """Return each fitted extractor's features, decoding each image only once."""
         for transformer in transformers:
             check_is_fitted(transformer)
-        images = _as_images(X)
+        images = as_images(X)
         extractions = [transformer.extraction_ for transformer in transformers]
         matrices = [np.empty((len(images), e.width), np.float32) for e in extractions]
         verbose = any(transformer.verbose for transformer in transformers)
@@ -165,7 +165,7 @@ class CNNExtractor(TransformerMixin, BaseEstimator):
         return tags
 
 
-def _as_images(X: Any) -> Images:
+def as_images(X: Any) -> Images:
     images = np.asarray(X) if hasattr(X, "__array__") else X
     if isinstance(images, np.ndarray):
         if images.dtype.kind in "OU" and images.shape[1:] in ((), (1,)):

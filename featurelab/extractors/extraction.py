@@ -18,7 +18,7 @@ from featurelab.extractors.keras_runtime import KerasRunner, has_gpu
 from featurelab.extractors.network import Network
 from featurelab.extractors.onnx_runtime import open_session, run_image
 
-_RUNTIMES = ("auto", "onnx", "keras")
+RUNTIMES = ("auto", "onnx", "keras")
 
 
 class Runner(NamedTuple):
@@ -56,8 +56,8 @@ class Extraction:
         **preprocessing: Any,
     ) -> "Extraction":
         """Check the parameters of `CNNExtractor`, and find the weights."""
-        if runtime not in _RUNTIMES:
-            raise InputError(f"runtime is {runtime!r}; choose from: {', '.join(_RUNTIMES)}.")
+        if runtime not in RUNTIMES:
+            raise InputError(f"runtime is {runtime!r}; choose from: {', '.join(RUNTIMES)}.")
         if not isinstance(batch_size, Integral) or batch_size < 1:
             raise InputError(f"batch_size is {batch_size!r}; give a whole number from 1.")
         if mixed_precision and not isinstance(backbone, str):

@@ -19,9 +19,9 @@ from featurelab.base.hashing import hash_values
 from featurelab.base.splits import group_codes
 from featurelab.datasets.pixels import image_key
 from featurelab.datasets.preprocessing import Preprocessing
-from featurelab.extractors.cnn import CNNExtractor, _as_images
+from featurelab.extractors.cnn import CNNExtractor, as_images
 from featurelab.extractors.columns import plan_blocks
-from featurelab.extractors.extraction import _RUNTIMES, Extraction
+from featurelab.extractors.extraction import RUNTIMES, Extraction
 from featurelab.extractors.keras_runtime import has_gpu
 from featurelab.extractors.training.augmentation import resolve_views
 from featurelab.extractors.training.branches import Branch, TunedNetwork, resolve_branches
@@ -211,7 +211,7 @@ class FineTunedCNN(ClassifierMixin, CNNExtractor):
         options = self.get_params(deep=False)
         head, schedule = _pick(Head, options), _pick(Schedule, options)
         augmentation, views = resolve_views(self.augmentation, self.views)
-        images = _as_images(X)
+        images = as_images(X)
         classes, codes, weights = resolve_classes(y, len(images), self.class_weight)
         seed = int(check_random_state(self.random_state).randint(2**31))
         group = group_codes(resolve_groups(images, groups), len(images))
@@ -247,7 +247,7 @@ class FineTunedCNN(ClassifierMixin, CNNExtractor):
 
     def _plan(self, branches: list[Branch]) -> tuple[Extraction, list[int]]:
         """Return the extraction, as yet untrained, and the stages that the head reads."""
-        check_choice("runtime", self.runtime, _RUNTIMES)
+        check_choice("runtime", self.runtime, RUNTIMES)
         network = TunedNetwork.of(branches, [])
         shapes = network.shapes()
         last = np.cumsum([len(branch.shapes) for branch in branches]).tolist()
@@ -271,7 +271,7 @@ class FineTunedCNN(ClassifierMixin, CNNExtractor):
     def memorised(self, X: Any) -> np.ndarray:
         """Tell, for each image, whether the network was trained or validated on it."""
         check_is_fitted(self)
-        return np.array([image_key(x) in self.training_keys_ for x in _as_images(X)], dtype=bool)
+        return np.array([image_key(x) in self.training_keys_ for x in as_images(X)], dtype=bool)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return pooled features. Rows of training images are marked, for `evaluate` to refuse."""
