@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -122,6 +123,7 @@ class SearchSelector(SupportSelector):
         self._check_parameters()
         budget = Budget(self.max_evaluations, self.max_time, self.patience)
         matrix, target = validate_data(self, X, y, ensure_min_samples=2, **MATRIX_RULES)
+        target = pd.Series(target).infer_objects().to_numpy()  # Numbers may be held as objects.
         seed = self.random_state
         rng = np.random.default_rng(seed.randint(2**31) if hasattr(seed, "randint") else seed)
         settings = Settings(
@@ -136,7 +138,7 @@ class SearchSelector(SupportSelector):
         with progress_bar(type(self).__name__, self.max_evaluations, self.verbose) as advance:
             with serial_blas():
                 grouping = None if groups is None else np.asarray(groups)
-                plan = make_plan(matrix, np.asarray(target), grouping, settings)
+                plan = make_plan(matrix, target, grouping, settings)
             ledger = Ledger(
                 plan.objective, plan.sizes, budget, self.size_weight / matrix.shape[1], advance
             )

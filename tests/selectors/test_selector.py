@@ -71,6 +71,7 @@ def test_regression(objective):
     X, _ = shifted(300, 30)
     selector = DESelector(objective, max_features=2, max_evaluations=300)
     assert kept(selector.fit(X, 1e6 + X[:, 7] - X[:, 9])) == {7, 9}
+    assert kept(selector.fit(X, (X[:, 1] + X[:, 2]).astype(object))) == {1, 2}
 
 
 def test_a_rare_class_gets_its_feature():
