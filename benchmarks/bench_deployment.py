@@ -19,7 +19,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from benchmarks.bench_classifiers import stock
 from benchmarks.harness import DATA, figshare, print_table, seconds
 from featurelab import evaluate, export_model, fit, load_images, load_model
-from featurelab.base.locations import cache_folder
+from featurelab.base.locations import default_store
 from featurelab.base.splits import make_splits
 from featurelab.classifiers import CLASSIFIERS, make_classifier
 from featurelab.datasets.pixels import read_pixels
@@ -27,7 +27,7 @@ from featurelab.evaluation import LatencySearch, time_prediction
 from featurelab.extractors import CNNExtractor
 from featurelab.selectors import DESelector, PSOSelector, SerialFusion
 
-b0 = partial(CNNExtractor, "efficientnet_b0", store=cache_folder() / "store")
+b0 = partial(CNNExtractor, "efficientnet_b0", store=default_store())
 
 
 def reduction():

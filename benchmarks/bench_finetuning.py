@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 
 from benchmarks.harness import DATA, print_table
 from featurelab import evaluate, fit, load_images
-from featurelab.base.locations import cache_folder
+from featurelab.base.locations import default_store
 from featurelab.base.splits import make_splits
 from featurelab.classifiers import make_classifier
 from featurelab.datasets.pixels import read_pixels
@@ -27,7 +27,7 @@ from featurelab.extractors import CNNExtractor, FineTunedCNN, build_backbone
 from featurelab.extractors.quiet import import_keras
 from featurelab.selectors import QGASelector
 
-STORE = cache_folder() / "store"
+STORE = default_store()
 FIGSHARE = {"crop": True, "pooling": "max"}  # All that differs from the default.
 
 

@@ -16,11 +16,11 @@ DATA = Path(os.environ.get("FEATURELAB_DATA", ROOT.parent / "shared")) / "data"
 def figshare(layers: str = "last") -> tuple[Any, Any, Any, Any]:
     """Return B0's features, labels, groups and patient folds for the Figshare slices."""
     from featurelab import load_images
-    from featurelab.base.locations import cache_folder
+    from featurelab.base.locations import default_store
     from featurelab.extractors import CNNExtractor
 
     data = load_images(DATA / "figshare")
-    extractor = CNNExtractor("efficientnet_b0", layers=layers, store=cache_folder() / "store")
+    extractor = CNNExtractor("efficientnet_b0", layers=layers, store=default_store())
     return extractor.fit_transform(data.images), data.target, data.groups, data.folds
 
 

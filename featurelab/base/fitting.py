@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import config_context
+from sklearn.base import clone
 from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from featurelab.base.errors import InputError
@@ -54,6 +56,12 @@ def fit(model: Model, X: Any, y: Any, groups: ArrayLike | None = None) -> Model:
         routed = {"groups": groups} if _takes_groups(estimator) else {}
         estimator.fit(X, y, **routed)
     return model
+
+
+def fit_rows(model: Any, X: Any, y: np.ndarray, groups: np.ndarray | None, rows: np.ndarray) -> Any:
+    """Fit a fresh copy of `model` on some rows, with their groups."""
+    inner = None if groups is None else groups[rows]
+    return fit(clone(model), _safe_indexing(X, rows), y[rows], inner)
 
 
 def _takes_groups(estimator: Any, method: str = "fit") -> bool:

@@ -1,6 +1,8 @@
-"""How many threads to use."""
+"""How many threads to use, and the pools that hold them."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 
 def thread_count(n_jobs: int | None = None) -> int:
@@ -16,3 +18,13 @@ def thread_count(n_jobs: int | None = None) -> int:
         share = os.environ.get("OMP_NUM_THREADS", "")
         return max(1, min(cores, int(share))) if share.isdigit() else cores
     return max(1, cores + 1 + n_jobs) if n_jobs <= 0 else n_jobs
+
+
+def shared_pool(threads: int) -> ThreadPoolExecutor:
+    """Return a pool that is kept, since starting threads takes longer than many of their jobs."""
+    return _pool(threads, os.getpid())  # Threads don't survive a fork, so each process has its own.
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix="featurelab")

@@ -42,7 +42,7 @@ def audit(
     from functools import partial
 
     from featurelab import evaluation
-    from featurelab.base.locations import cache_folder
+    from featurelab.base.locations import default_store
     from featurelab.datasets.columns import some
     from featurelab.datasets.images import load_images
 
@@ -53,7 +53,7 @@ def audit(
         series=series,
         slices=slices,
         skip_unreadable=skip_unreadable,
-        store=store or cache_folder() / "store",
+        store=store or default_store(),
         verbose=verbose,
     )
     found = load(

@@ -39,7 +39,7 @@ def extract(
     skip_unreadable: options.SkipUnreadable = False,
 ) -> None:
     """Extract CNN features. Run it again to resume, or to add new and changed images."""
-    from featurelab.base.locations import cache_folder
+    from featurelab.base.locations import default_store
     from featurelab.datasets.images import load_images
     from featurelab.extractors.backbones.records import find_backbone
     from featurelab.extractors.extraction import Extraction
@@ -53,7 +53,7 @@ def extract(
         if path.resolve() == (labels or data / "labels.csv").expanduser().resolve():
             raise InputError(f"--export {path} would replace the label sheet; choose another name.")
     find_backbone(backbone)  # Before the images, which may take minutes to load.
-    store = store or cache_folder() / "store"
+    store = store or default_store()
     found = load_images(
         data,
         labels,

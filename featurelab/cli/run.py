@@ -52,7 +52,7 @@ def run(
     """Extract, select, classify and report, with patients kept together. Run again to resume."""
     from functools import partial
 
-    from featurelab.base.locations import cache_folder
+    from featurelab.base.locations import default_store
     from featurelab.datasets.images import load_images
     from featurelab.evaluation.spreading import cluster
     from featurelab.studies.estimate import in_words
@@ -75,7 +75,7 @@ def run(
         plan = plan.change({table: {k: v for k, v in values.items() if v is not None}})
     plan = plan.change(parse_change("\n".join(changes or ())))
 
-    store = (store or cache_folder() / "store").absolute()  # Workers have other working folders.
+    store = (store or default_store()).absolute()  # Workers have other working folders.
     load = partial(
         load_images,
         patients=patients,

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from featurelab.base.errors import InputError
-from featurelab.base.fitting import fit, resolve_groups
+from featurelab.base.fitting import fit, fit_rows, resolve_groups
 from featurelab.base.splits import Split, make_splits
 from featurelab.evaluation.timing import measure_latency
 
@@ -152,8 +152,7 @@ class LatencySearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             everything = full.transform(X) if everything is None else everything
             features, scores = everything[:, : extractor.extraction_.width], []
             for train, test in splits:
-                inner = None if groups is None else groups[train]
-                rest = fit(clone(self.estimator[1:]), features[train], y[train], inner)
+                rest = fit_rows(self.estimator[1:], features, y, groups, train)
                 scores.append(check_scoring(rest, self.scoring)(rest, features[test], y[test]))
             latency_ms = network_ms + self._milliseconds(rest, features)
             yield Candidate(size, depth, latency_ms, float(np.mean(scores))), features

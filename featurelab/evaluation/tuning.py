@@ -20,7 +20,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from featurelab.base.errors import InputError
-from featurelab.base.fitting import fit, resolve_groups
+from featurelab.base.fitting import fit, fit_rows, resolve_groups
 from featurelab.base.hashing import hash_values
 from featurelab.base.progress import progress_bar
 from featurelab.base.splits import Split, make_splits
@@ -246,8 +246,7 @@ def _score_by_fold(
 ) -> float:
     scorer, scores = check_scoring(model, scoring), []
     for train, test in splits:
-        inner = None if groups is None else groups[train]
-        fitted = fit(clone(model), _safe_indexing(X, train), y[train], inner)
+        fitted = fit_rows(model, X, y, groups, train)
         scores.append(scorer(fitted, _safe_indexing(X, test), y[test]))
         report(float(np.mean(scores)))
     return float(np.mean(scores))

@@ -14,7 +14,7 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import column_or_1d
 
 from featurelab.base.errors import InputError
-from featurelab.base.fitting import fit, resolve_groups
+from featurelab.base.fitting import fit_rows, resolve_groups
 from featurelab.base.splits import Split, make_splits
 from featurelab.evaluation.held_out import check_held_out
 from featurelab.evaluation.results import Evaluation
@@ -61,7 +61,7 @@ def evaluate(
     X, y = indexable(X, y)
     groups = resolve_groups(X, groups)
     classes = None if is_regressor(model) else find_classes(y)
-    splits = make_splits(5 if cv is None else cv, y, groups, random_state)
+    splits = make_splits(cv, y, groups, random_state)
     check_splits(splits, y, classes)
 
     model = clone(model)
@@ -127,8 +127,7 @@ def _predict_fold(
     model: Any, X: Any, y: NDArray, groups: NDArray | None, classes: NDArray | None, split: Split
 ) -> tuple[NDArray, NDArray | None]:
     train, test = split
-    inner = None if groups is None else groups[train]
-    model = fit(clone(model), _safe_indexing(X, train), y[train], inner)
+    model = fit_rows(model, X, y, groups, train)
     held_out = _safe_indexing(X, test)
     if classes is None or not hasattr(model, "predict_proba"):
         return model.predict(held_out), None

@@ -1,9 +1,6 @@
 """Running a model file. To start quickly, this imports neither scikit-learn, onnx nor pandas."""
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +9,7 @@ from numpy.typing import NDArray
 
 from featurelab.base.errors import InputError
 from featurelab.base.progress import progress_bar
-from featurelab.base.threads import thread_count
+from featurelab.base.threads import shared_pool, thread_count
 from featurelab.datasets.pixels import read_pixels
 from featurelab.datasets.preprocessing import Preprocessing
 from featurelab.export.metadata import (
@@ -144,7 +141,7 @@ class Predictor:
         parts = [np.empty((0, len(self.classes_)), np.float32)]
         threads = thread_count(self.n_jobs)
         with progress_bar("predict", len(items), self.verbose) as advance:
-            for part in (_pool(threads, os.getpid()).map if threads > 1 else map)(job, items):
+            for part in (shared_pool(threads).map if threads > 1 else map)(job, items):
                 parts.append(part)
                 advance(1)
         return np.concatenate(parts)
@@ -175,12 +172,6 @@ class Predictor:
         if hasattr(X, "tocsr") and X.shape[1] == width:
             return X.tocsr()[:, columns].toarray(), np.arange(len(columns))
         return _as_numbers(X, width), columns
-
-
-@lru_cache(maxsize=2)
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
-    """Keep threads, which take as long to start as hundreds of rows. A fork needs its own."""
-    return ThreadPoolExecutor(threads)
 
 
 def _as_numbers(X: Any, width: int) -> NDArray:

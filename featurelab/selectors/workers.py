@@ -1,21 +1,15 @@
 """A thread pool for kernels that release the GIL."""
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from featurelab.base.threads import shared_pool
+
 Result = TypeVar("Result")
-
-
-@cache
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
-    """One pool a process, because threads don't survive a fork."""
-    return ThreadPoolExecutor(threads, thread_name_prefix="featurelab")
 
 
 _controller = cache(ThreadpoolController)
@@ -30,7 +24,7 @@ def spread(job: Callable[[Any], Result], items: Sequence[Any], threads: int) -> 
     """Map `job` over `items` on threads. A job must itself run on one thread."""
     if threads == 1 or len(items) < 2:
         return [job(item) for item in items]
-    return list(_pool(threads, os.getpid()).map(job, items))
+    return list(shared_pool(threads).map(job, items))
 
 
 def blocks(length: int, size: int) -> list[slice]:

@@ -97,13 +97,15 @@ def compare_selectors(
     labels, keys, jobs = [], [], []
     for name, sample in samples.items():
         model, content = final_model(sample, classifier), sample.fingerprint
+        splits = {seed: sample.splits(cv, seed) for seed in seeds}
         for seed, (method, selector) in product(seeds, methods.items()):
             wanted = budget | {"random_state": seed}
             selector = clone(selector)
             selector.set_params(**{k: wanted[k] for k in wanted.keys() & selector.get_params()})
-            for fold, split in enumerate(sample.splits(cv, seed)):
+            settings = identity(selector), identity(model)
+            for fold, split in enumerate(splits[seed]):
                 labels.append({"table": name, "method": method, "seed": seed, "fold": fold + 1})
-                keys.append(hash_values(content, identity(selector), identity(model), seed, fold))
+                keys.append(hash_values(content, *settings, seed, fold))
                 jobs.append(partial(run_trial, selector, model, sample, split))
 
     fingerprint = hash_values("compare", budget, cv, version("featurelab"))

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
 from sklearn.metrics import check_scoring
 from sklearn.utils.parallel import Parallel, delayed
 
 from featurelab.base.errors import InputError
-from featurelab.base.fitting import fit
+from featurelab.base.fitting import fit_rows
 from featurelab.base.splits import Split
 from featurelab.selectors.objectives.base import Masks, Objective
 
@@ -62,6 +61,6 @@ def _mean_score(
 ) -> float:
     scores = []
     for train, test in splits:
-        model = fit(clone(estimator), X[train], y[train], None if groups is None else groups[train])
+        model = fit_rows(estimator, X, y, groups, train)
         scores.append(scorer(model, X[test], y[test]))
     return float(np.mean(scores))
