@@ -19,8 +19,8 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.harness import figshare, print_table, seconds
-from featurelab.base.locations import cache_folder
-from featurelab.base.splits import make_splits
+from featurelab.base.cache.locations import cache_folder
+from featurelab.base.groups.splits import make_splits
 from featurelab.classifiers import DEFAULT_BANK, fit_bank, make_classifier
 
 PAPER_ROWS = 114_587

@@ -19,10 +19,10 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from benchmarks.bench_classifiers import stock
 from benchmarks.harness import DATA, figshare, print_table, seconds
 from featurelab import evaluate, export_model, fit, load_images, load_model
-from featurelab.base.locations import default_store
-from featurelab.base.splits import make_splits
+from featurelab.base.cache.locations import default_store
+from featurelab.base.groups.splits import make_splits
 from featurelab.classifiers import CLASSIFIERS, make_classifier
-from featurelab.datasets.pixels import read_pixels
+from featurelab.datasets.scans.pixels import read_pixels
 from featurelab.evaluation import LatencySearch, time_prediction
 from featurelab.extractors import CNNExtractor
 from featurelab.selectors import DESelector, PSOSelector, SerialFusion

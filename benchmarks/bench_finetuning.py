@@ -17,11 +17,11 @@ from sklearn.pipeline import make_pipeline
 
 from benchmarks.harness import DATA, print_table
 from featurelab import evaluate, fit, load_images
-from featurelab.base.locations import default_store
-from featurelab.base.splits import make_splits
+from featurelab.base.cache.locations import default_store
+from featurelab.base.groups.splits import make_splits
 from featurelab.classifiers import make_classifier
-from featurelab.datasets.pixels import read_pixels
-from featurelab.datasets.preprocessing import Preprocessing
+from featurelab.datasets.scans.pixels import read_pixels
+from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.evaluation import BaselineSelector
 from featurelab.extractors import CNNExtractor, FineTunedCNN, build_backbone
 from featurelab.extractors.quiet import import_keras

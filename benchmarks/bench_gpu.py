@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks.harness import DATA, print_table, run_peer, seconds
 from featurelab.base.threads import thread_count
 from featurelab.extractors import BACKBONES, CNNExtractor
-from featurelab.extractors.keras_runtime import has_gpu
 from featurelab.extractors.quiet import import_keras
+from featurelab.extractors.runtimes.keras import has_gpu
 
 REPEATS = 3
 

@@ -26,11 +26,11 @@ from sklearn.pipeline import make_pipeline
 
 from benchmarks.harness import measure_process, print_table, seconds
 from featurelab import evaluate, evaluation, export_model, load_images, load_model, selectors
-from featurelab.base.locations import cache_folder
+from featurelab.base.cache.locations import cache_folder
 from featurelab.classifiers import CLASSIFIERS, DEFAULT_BANK, fit_bank, make_classifier
 from featurelab.datasets import load_table, make_phantoms
-from featurelab.evaluation.baselines import BASELINES
 from featurelab.extractors import CNNExtractor, FeatureStore, FineTunedCNN
+from featurelab.selectors.baselines import BASELINES
 
 # Patients, slices of each, and a table's rows and columns.
 SIZES = {"tiny": (10, 3, 60, 10), "usual": (100, 10, 1000, 1000), "large": (1000, 10, 10_000, 1000)}

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.harness import DATA, print_table
 from featurelab import evaluate, load_images
-from featurelab.base.locations import default_store
+from featurelab.base.cache.locations import default_store
 from featurelab.studies import Study, load_recipe
 
 # Recipe, data, changes to the recipe, and slices. The weights of ResNet101 and B6 weren't to hand.

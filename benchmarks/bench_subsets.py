@@ -12,15 +12,15 @@ from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
 
 from benchmarks.harness import DATA, ROOT, figshare, print_table
-from featurelab.base.hashing import hash_file, hash_values
-from featurelab.base.locations import cache_folder
-from featurelab.base.splits import make_splits
+from featurelab.base.cache.keys import hash_file, hash_values
+from featurelab.base.cache.locations import cache_folder
+from featurelab.base.groups.splits import make_splits
 from featurelab.classifiers import make_classifier
 from featurelab.datasets import load_table
 from featurelab.evaluation import BaselineSelector
-from featurelab.evaluation.baselines import BASELINES
 from featurelab.evaluation.trials import Sample, run_trial
 from featurelab.selectors import SELECTORS
+from featurelab.selectors.baselines import BASELINES
 
 SIX = ["COIL20", "madelon", "PCMAC", "colon", "Prostate-GE", "warpPIE10P"]
 UNTUNED = ["cells", "dhfr", "dna", "khan", "pd_speech", "sonar", "spam", "waveform"]

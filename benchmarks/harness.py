@@ -23,7 +23,7 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 def figshare(layers: str = "last") -> tuple[Any, Any, Any, Any]:
     """Return B0's features, labels, groups and patient folds for the Figshare slices."""
     from featurelab import load_images
-    from featurelab.base.locations import default_store
+    from featurelab.base.cache.locations import default_store
     from featurelab.extractors import CNNExtractor
 
     data = load_images(DATA / "figshare")

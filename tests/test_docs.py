@@ -20,9 +20,10 @@ from featurelab.classifiers import make_classifier
 from featurelab.cli.main import app
 from featurelab.datasets import make_phantoms, read_pixels
 from featurelab.extractors import CNNExtractor
-from featurelab.extractors.network import Network
+from featurelab.extractors.network import SizedBackbone
 from featurelab.extractors.quiet import import_keras
-from featurelab.studies import RECIPES, load_recipe, recipes
+from featurelab.studies import RECIPES, load_recipe
+from featurelab.studies.recipes import recipe as recipes
 from tests.datasets.scans import dicom, save, write
 from tests.studies.inputs import brief_timing  # noqa: F401
 
@@ -68,13 +69,15 @@ def tiny_model():
 @pytest.fixture(scope="module")
 def shrunk(tmp_path_factory):
     """Put a tiny network in place of every named one, and cut the default recipe down."""
-    tiny = cache(lambda size, resolve=Network.resolve: resolve(tiny_model(), size or 32, None))
+    tiny = cache(
+        lambda size, resolve=SizedBackbone.resolve: resolve(tiny_model(), size or 32, None)
+    )
     default = tmp_path_factory.mktemp("recipe") / "default.toml"
     default.write_text(load_recipe().change(SMALLER_RECIPE).to_toml())
     text, model = recipes.recipe_text, import_keras().Model
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FEATURELAB_CACHE", str(tmp_path_factory.mktemp("cache")))
-        patch.setattr(Network, "resolve", lambda backbone, size, weights: tiny(size))
+        patch.setattr(SizedBackbone, "resolve", lambda backbone, size, weights: tiny(size))
         patch.setattr(recipes, "recipe_text", lambda x: text(default if x == "default" else x))
         # A fit of two steps would spend nearly all of its time on tracing them.
         patch.setattr(model, "compile", partialmethod(model.compile, run_eagerly=True))

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from featurelab.base.cache.locations import cache_folder
 from featurelab.base.errors import WriteError
-from featurelab.base.locations import cache_folder
 
 
 @contextmanager

@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class WriteError(OSError):
     """A full disk, or a folder that can't be written to. The message gives the place and remedy."""
+
+
+class FeaturelabWarning(UserWarning):
+    """Something that may make a result wrong. Commands print it, and reports show it."""

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from featurelab.base.timed import TIMED_THREADS
+
 
 @contextmanager
 def progress_bar(title: str, total: int, show: bool = True) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar by a number of steps."""
-    if not show:
+    if not show or TIMED_THREADS.get():
         yield lambda steps: None
         return
 

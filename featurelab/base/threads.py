@@ -2,10 +2,13 @@
 
 import os
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, lru_cache
 from typing import Any
+
+from featurelab.base.timed import TIMED_THREADS
 
 
 def thread_count(n_jobs: int | None = None) -> int:
@@ -14,13 +17,21 @@ def thread_count(n_jobs: int | None = None) -> int:
     joblib's workers set `OMP_NUM_THREADS` to their share of the cores, so honouring it keeps an
     estimator nested in a parallel search from oversubscribing the machine.
     """
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    if timed := TIMED_THREADS.get():
+        return timed
+    cores = _cores()
     if n_jobs is None:
         share = os.environ.get("OMP_NUM_THREADS", "")
         return max(1, min(cores, int(share))) if share.isdigit() else cores
     return max(1, cores + 1 + n_jobs) if n_jobs <= 0 else n_jobs
+
+
+@cache
+def _cores() -> int:
+    """Count the cores that affinity and a container's quota leave."""
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 def limit_threads(threads: int, api: str | None = None) -> AbstractContextManager[Any]:
@@ -34,6 +45,16 @@ def _controller(n_modules: int) -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
+
+
+@contextmanager
+def worker_threads(n_jobs: int | None = None, **options: Any) -> Iterator[ThreadPoolExecutor]:
+    """Yield a thread a core. On an error or Ctrl-C, jobs that are still waiting are dropped."""
+    pool = ThreadPoolExecutor(thread_count(n_jobs), **options)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def shared_pool(threads: int) -> ThreadPoolExecutor:

@@ -14,7 +14,7 @@ from sklearn.utils import check_random_state, check_scalar
 
 from featurelab.base.checks import check_choice
 from featurelab.base.errors import InputError
-from featurelab.base.splits import make_splits
+from featurelab.base.groups.splits import make_splits
 from featurelab.classifiers.training import (
     StandardizedMember,
     TrainingSet,

@@ -42,9 +42,9 @@ def audit(
     from functools import partial
 
     from featurelab import evaluation
-    from featurelab.base.locations import default_store
-    from featurelab.datasets.columns import some
-    from featurelab.datasets.images import load_images
+    from featurelab.base.cache.locations import default_store
+    from featurelab.datasets.scans.images import load_images
+    from featurelab.datasets.tables.columns import some
 
     verbose = sys.stderr.isatty()
     load = partial(

@@ -15,11 +15,11 @@ def demo(
     out: Annotated[Path, Option(metavar="DIR", help="Folder for the results.")] = Path("demo"),
 ) -> None:
     """Draw MRI-like phantoms of 60 synthetic patients, and run the main job on them."""
-    from featurelab.base.locations import cache_folder, default_store
+    from featurelab.base.cache.locations import cache_folder, default_store
     from featurelab.datasets import load_images, make_phantoms
     from featurelab.studies.folders import check_folder
-    from featurelab.studies.recipes import load_recipe
-    from featurelab.studies.runner import Study
+    from featurelab.studies.recipes.recipe import load_recipe
+    from featurelab.studies.run.study import Study
 
     check_folder(out)
     scans, store = make_phantoms(cache_folder() / "phantoms"), default_store()

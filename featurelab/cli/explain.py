@@ -29,7 +29,7 @@ def explain(
     jobs: Annotated[int | None, Option(help="Threads. Default: one a core.")] = None,
 ) -> None:
     """Draw where in each scan the model finds its evidence."""
-    from featurelab.datasets.images import find_images
+    from featurelab.datasets.scans.images import find_images
     from featurelab.explain import Explainer, write_explanations
 
     explainer = Explainer(model, method, jobs)

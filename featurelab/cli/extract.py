@@ -39,8 +39,8 @@ def extract(
     skip_unreadable: options.SkipUnreadable = False,
 ) -> None:
     """Extract CNN features. Run it again to resume, or to add new and changed images."""
-    from featurelab.base.locations import default_store
-    from featurelab.datasets.images import load_images
+    from featurelab.base.cache.locations import default_store
+    from featurelab.datasets.scans.images import load_images
     from featurelab.extractors.backbones.records import find_backbone
     from featurelab.extractors.extraction import Extraction
     from featurelab.extractors.store import FeatureStore, check_export

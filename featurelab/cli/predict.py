@@ -31,7 +31,7 @@ def predict(
 ) -> None:
     """Label scans. Prints CSV: file, predicted, then each class's probability."""
     from featurelab.base.spreadsheet import write_rows
-    from featurelab.datasets.images import find_images, load_images
+    from featurelab.datasets.scans.images import find_images, load_images
     from featurelab.export.predictions import image_rows, patient_rows
     from featurelab.export.predictor import load_model
 

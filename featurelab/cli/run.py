@@ -9,7 +9,7 @@ from featurelab.base.errors import InputError
 from featurelab.cli import options
 
 if TYPE_CHECKING:
-    from featurelab.studies.outcome import Outcome
+    from featurelab.studies.run.outcome import Outcome
 
 
 def run(
@@ -52,13 +52,13 @@ def run(
     """Extract, select, classify and report, with patients kept together. Run again to resume."""
     from functools import partial
 
-    from featurelab.base.locations import default_store
-    from featurelab.datasets.images import load_images
+    from featurelab.base.cache.locations import default_store
+    from featurelab.datasets.scans.images import load_images
     from featurelab.evaluation.spreading import cluster
-    from featurelab.studies.estimate import in_words
     from featurelab.studies.folders import check_folder
-    from featurelab.studies.recipes import load_recipe, parse_change
-    from featurelab.studies.runner import Study
+    from featurelab.studies.recipes.recipe import load_recipe, parse_change
+    from featurelab.studies.run.estimate import in_words
+    from featurelab.studies.run.study import Study
 
     check_folder(out)
     if folds is not None and holdout is not None:
@@ -141,7 +141,7 @@ def recipe(
     """Print a recipe, to copy and edit."""
     import tomllib
 
-    from featurelab.studies.recipe_files import RECIPES, recipe_text
+    from featurelab.studies.recipes.files import RECIPES, recipe_text
 
     if name:
         echo(recipe_text(name), nl=False)

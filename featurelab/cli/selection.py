@@ -40,9 +40,9 @@ def select(
     seed: Annotated[int, Option(min=0, help="Seeds the folds and the search.")] = 0,
 ) -> None:
     """Select features from a table, and measure the gain on held-out rows."""
-    from featurelab.datasets.tables import load_table
+    from featurelab.datasets.tables.loading import load_table
     from featurelab.studies.folders import check_folder
-    from featurelab.studies.selection import select_features
+    from featurelab.studies.tables.selection import select_features
 
     check_folder(out)
     selector = _selector(method, objective, plain).set_params(
@@ -82,9 +82,9 @@ def compare(
     jobs: Annotated[int | None, Option(help="Trials to run at once.")] = None,
 ) -> None:
     """Compare selectors with baselines on one or more tables. Run it again to resume."""
-    from featurelab.datasets.tables import load_table
-    from featurelab.studies.comparison import compare_selectors
+    from featurelab.datasets.tables.loading import load_table
     from featurelab.studies.folders import check_folder
+    from featurelab.studies.tables.comparison import compare_selectors
 
     check_folder(out)
     selectors = {name: _selector(name, objective, plain) for name in _names(methods)}

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from featurelab.base.errors import InputError
-from featurelab.base.splits import Split, group_codes
+from featurelab.base.groups.splits import Split, group_codes
 
 
 def check_held_out(model: Any, X: Any, groups: np.ndarray | None, splits: list[Split]) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import accuracy_score, r2_score
 
 from featurelab.base.errors import InputError
-from featurelab.base.splits import Split
+from featurelab.base.groups.splits import Split
 
 
 @dataclass(frozen=True, eq=False, repr=False)

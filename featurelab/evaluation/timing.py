@@ -1,17 +1,18 @@
 """How long a model takes to predict: one row and batches, whole and by step."""
 
-import copy
-import dataclasses
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
+from joblib import parallel_config
 
 from featurelab.base.errors import InputError
+from featurelab.base.pipelines import pipeline_steps
 from featurelab.base.threads import limit_threads, thread_count
+from featurelab.base.timed import TIMED_THREADS
 
 
 class Spread(NamedTuple):
@@ -105,11 +106,11 @@ def measure_latency(
             "rows; warmup must be at least 0, and the others at least 1."
         )
     rows, threads = min(rows, available), thread_count(threads)
-    names, steps = zip(*pipeline_steps(_uncached(model, threads)), strict=True)
+    names, steps = zip(*pipeline_steps(model), strict=True)
     last = getattr(steps[-1], "predict", None) or steps[-1].transform
     calls = [*(step.transform for step in steps[:-1]), last]
     elapsed = np.empty((warmup + repeats, len(calls)))
-    with limit_threads(threads):
+    with _timed(threads):
         for repeat, times in enumerate(elapsed):
             # Single calls move on through X, since one file may be unusually quick to decode.
             start = repeat % available if rows == 1 else 0
@@ -123,33 +124,16 @@ def measure_latency(
     return Latency(rows, _spread(per_row.sum(axis=1)), by_step)
 
 
+@contextmanager
+def _timed(threads: int) -> Iterator[None]:
+    token = TIMED_THREADS.set(threads)
+    try:
+        # Another thread or process wouldn't know that it is being timed, and would read a store.
+        with limit_threads(threads), parallel_config("sequential"):
+            yield
+    finally:
+        TIMED_THREADS.reset(token)
+
+
 def _spread(times: np.ndarray) -> Spread:
     return Spread(*np.percentile(times, [50, 25, 75]).tolist())
-
-
-def pipeline_steps(model: Any, name: str = "") -> list[tuple[str, Any]]:
-    """List the steps that predicting runs, looking inside nested Pipelines and fitted searches."""
-    if model is None or isinstance(model, str):
-        return []
-    if hasattr(model, "best_estimator_"):
-        return pipeline_steps(model.best_estimator_, name)
-    if not isinstance(model, Pipeline):
-        return [(name or type(model).__name__.lower(), model)]
-    prefix = f"{name}__" if name else ""
-    return [pair for inner, step in model.steps for pair in pipeline_steps(step, prefix + inner)]
-
-
-def _uncached(value: Any, threads: int) -> Any:
-    """Copy a model, sharing its arrays. Whatever reads images gets `threads`, and no store."""
-    if type(value) in (list, tuple):
-        return type(value)(_uncached(item, threads) for item in value)
-    if not isinstance(value, BaseEstimator) and not hasattr(value, "predict"):
-        return value
-    twin = copy.copy(value)
-    fields = getattr(twin, "__dict__", {})
-    fields.update({key: _uncached(item, threads) for key, item in fields.items()})
-    if "extraction_" in fields:
-        fields.update(store=None, extraction_=dataclasses.replace(twin.extraction_, store=None))
-    if "extraction_" in fields or "preprocessing" in fields:
-        fields.update(n_jobs=threads, verbose=False)
-    return twin

@@ -19,9 +19,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_X_y
 
-from featurelab.base.fitting import fit
-from featurelab.base.hashing import hash_values
-from featurelab.base.splits import Split, group_codes, is_regression, make_splits
+from featurelab.base.cache.keys import hash_values
+from featurelab.base.groups.fitting import fit
+from featurelab.base.groups.splits import Split, group_codes, is_regression, make_splits
 from featurelab.classifiers import make_classifier
 from featurelab.evaluation.validation import check_splits, find_classes
 from featurelab.selectors.problem import as_target

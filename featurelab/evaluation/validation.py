@@ -14,8 +14,8 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import column_or_1d
 
 from featurelab.base.errors import InputError
-from featurelab.base.fitting import fit_rows, resolve_groups
-from featurelab.base.splits import Split, make_splits
+from featurelab.base.groups.fitting import fit_rows, resolve_groups
+from featurelab.base.groups.splits import Split, make_splits
 from featurelab.evaluation.held_out import check_held_out
 from featurelab.evaluation.results import Evaluation
 from featurelab.evaluation.spreading import spread, spread_transform
@@ -111,7 +111,7 @@ def is_frozen(step: Any) -> bool:
 
 def _is_extractor(step: Any) -> bool:
     # Importing it would need the libraries for images, which a user of tables may lack.
-    module = sys.modules.get("featurelab.extractors.cnn")
+    module = sys.modules.get("featurelab.extractors.frozen")
     return module is not None and type(step) is module.CNNExtractor
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from featurelab.base.checks import check_choice
 from featurelab.base.errors import InputError
-from featurelab.datasets.pixels import AnyImage, read_pixels
+from featurelab.datasets.scans.pixels import AnyImage, read_pixels
 from featurelab.explain.anatomy import Anatomy
 from featurelab.explain.gradcam import GradCAM
 from featurelab.explain.occlusion import occlusion_map

@@ -14,7 +14,7 @@ from onnx.utils import Extractor
 
 from featurelab.base.threads import thread_count
 from featurelab.explain.anatomy import Anatomy, Tap
-from featurelab.extractors.onnx_runtime import open_session
+from featurelab.extractors.runtimes.onnx import open_session
 
 _STEP = 3e-3  # Of a channel's size: above float32's rounding, and below the classifier's bends.
 _BLOCK_CELLS = 2**20

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from featurelab.base.errors import InputError
-from featurelab.datasets.discovery import walk
-from featurelab.datasets.formats import decode, describe, reading
-from featurelab.datasets.formats.common import Header, Volume, check_size, square_shape
-from featurelab.datasets.matlab import matlab_array, open_matlab
-from featurelab.datasets.names import case_of, is_mask
-from featurelab.datasets.references import ImageRef
+from featurelab.datasets.scans.discovery import walk
+from featurelab.datasets.scans.formats import decode, describe, reading
+from featurelab.datasets.scans.formats.common import Header, Volume, check_size, square_shape
+from featurelab.datasets.scans.names import case_of, is_mask
+from featurelab.datasets.scans.references import ImageRef
+from featurelab.datasets.tables.matlab import matlab_array, open_matlab
 
 
 class Overlap(NamedTuple):

@@ -15,9 +15,9 @@ from featurelab.base.atomic import writing
 from featurelab.base.errors import InputError
 from featurelab.base.progress import progress_bar
 from featurelab.base.spreadsheet import write_csv
-from featurelab.datasets.images import ImageSet
-from featurelab.datasets.names import without_suffix
-from featurelab.datasets.references import ImageRef
+from featurelab.datasets.scans.images import ImageSet
+from featurelab.datasets.scans.names import without_suffix
+from featurelab.datasets.scans.references import ImageRef
 from featurelab.explain.explainer import Explainer, Explanation
 from featurelab.explain.masks import Masks, Overlap, heat_in_mask
 

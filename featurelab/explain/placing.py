@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from featurelab.datasets.preprocessing import Preprocessing, head_box
+from featurelab.datasets.scans.preprocessing import Preprocessing, head_box
 
 # Early stages answer to every edge. Averaged over a cell, the two sides of an edge cancel.
 _MAX_CELLS = 16

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from featurelab.datasets.images import ImageSet
+from featurelab.datasets.scans.images import ImageSet
 
 Table = tuple[list[str], list[list[Any]]]
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from featurelab.base.errors import InputError
 from featurelab.base.progress import progress_bar
 from featurelab.base.threads import shared_pool, thread_count
-from featurelab.datasets.pixels import read_pixels
-from featurelab.datasets.preprocessing import Preprocessing
+from featurelab.datasets.scans.pixels import read_pixels
+from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.export.metadata import (
     FORMAT_VERSION,
     KEY,
@@ -20,7 +20,7 @@ from featurelab.export.metadata import (
     Metadata,
     image_input,
 )
-from featurelab.extractors.onnx_runtime import open_session
+from featurelab.extractors.runtimes.onnx import open_session
 
 _MAX_BYTES = 2**31  # Protobuf's own limit.
 _BLOCK_ROWS = 128  # An SVM's kernel for so many rows stays in a core's cache.

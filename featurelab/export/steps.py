@@ -20,7 +20,7 @@ from sklearn.preprocessing import (
 from sklearn.utils.validation import check_is_fitted
 
 from featurelab.base.errors import InputError
-from featurelab.evaluation.timing import pipeline_steps
+from featurelab.base.pipelines import pipeline_steps
 from featurelab.export.affine import Affine
 
 

@@ -1,5 +1,5 @@
 from .backbones.models import build_backbone as build_backbone
 from .backbones.records import BACKBONES as BACKBONES
-from .cnn import CNNExtractor as CNNExtractor
+from .frozen import CNNExtractor as CNNExtractor
 from .store import FeatureStore as FeatureStore
 from .training.estimator import FineTunedCNN as FineTunedCNN

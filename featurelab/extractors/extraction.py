@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from featurelab.base.cache.keys import hash_values
+from featurelab.base.cache.pieces import PieceStore
 from featurelab.base.checks import check_choice, check_count
 from featurelab.base.errors import InputError
-from featurelab.base.hashing import hash_values
-from featurelab.base.pieces import PieceStore
-from featurelab.datasets.preprocessing import Preprocessing
+from featurelab.base.timed import TIMED_THREADS
+from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.extractors.columns import Block, plan_blocks
-from featurelab.extractors.keras_runtime import KerasRunner, has_gpu
-from featurelab.extractors.network import Network
-from featurelab.extractors.onnx_runtime import open_session, run_image
+from featurelab.extractors.network import SizedBackbone
+from featurelab.extractors.runtimes.keras import KerasRunner, has_gpu
+from featurelab.extractors.runtimes.onnx import open_session, run_image
 
 RUNTIMES = ("auto", "onnx", "keras")
 
@@ -32,7 +33,7 @@ class Runner(NamedTuple):
 class Extraction:
     """A network, its preprocessing and its columns, and where to run and cache them."""
 
-    network: Network
+    network: SizedBackbone
     preprocessing: Preprocessing
     blocks: tuple[Block, ...]
     store: str | Path | None
@@ -62,7 +63,7 @@ class Extraction:
             raise InputError(
                 "mixed_precision needs a named backbone. Give your own model a dtype policy."
             )
-        network = Network.resolve(backbone, size, weights)
+        network = SizedBackbone.resolve(backbone, size, weights)
         steps = Preprocessing(network.size, **preprocessing)
         blocks = plan_blocks(network.shapes(), layers, pooling)
         mixed_precision = mixed_precision and _in_keras(runtime)
@@ -95,14 +96,14 @@ class Extraction:
 
     def pieces(self) -> PieceStore | None:
         """Open the part of the store that holds these features."""
-        if self.store is None:
+        if self.store is None or TIMED_THREADS.get():
             return None
         key = hash_values(self.network.key, self.provenance())
         return PieceStore(Path(self.store).expanduser() / "features" / key)
 
     def onnx_graph(self, columns: np.ndarray | None = None) -> Any:
         """Return the ONNX graph from preprocessed images to some or all of the columns."""
-        from featurelab.extractors.graphs import feature_graph
+        from featurelab.extractors.onnx.graphs import feature_graph
 
         return feature_graph(self.network.graph(), self.preprocessing.size, self.blocks, columns)
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from featurelab.base.atomic import atomic_file
+from featurelab.base.cache.keys import hash_file, hash_values
+from featurelab.base.cache.locations import cache_folder
 from featurelab.base.errors import InputError
-from featurelab.base.hashing import hash_file, hash_values
-from featurelab.base.locations import cache_folder
-from featurelab.datasets.preprocessing import Preprocessing
+from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.extractors.backbones.models import build_backbone
 from featurelab.extractors.backbones.records import find_backbone
 from featurelab.extractors.backbones.weights import find_weights
@@ -25,7 +25,7 @@ Shape = tuple[int, int, int]
 
 
 @dataclass(frozen=True)
-class Network:
+class SizedBackbone:
     """A backbone's name, weights and size.
 
     Attributes
@@ -47,7 +47,9 @@ class Network:
     behaviour: str = ""
 
     @classmethod
-    def resolve(cls, backbone: Any, size: int | None, weights: str | Path | None) -> "Network":
+    def resolve(
+        cls, backbone: Any, size: int | None, weights: str | Path | None
+    ) -> "SizedBackbone":
         """Find the weights of a named backbone, or check a user's model."""
         if isinstance(backbone, str):
             file = find_weights(backbone, weights)
@@ -98,7 +100,7 @@ class Network:
                 return graph
             path.unlink(missing_ok=True)
 
-        from featurelab.extractors.exporting import export_stages
+        from featurelab.extractors.onnx.exporting import export_stages
 
         graph = export_stages(self.keras_model()).SerializeToString()
         with atomic_file(folder / f"{hash_values(graph)}.onnx") as temporary:
@@ -107,7 +109,7 @@ class Network:
 
 
 @lru_cache(maxsize=2)
-def _keras_model(network: Network, mixed_precision: bool) -> Any:
+def _keras_model(network: SizedBackbone, mixed_precision: bool) -> Any:
     keras = import_keras()
     if isinstance(network.source, keras.Model):
         return _wrap(keras, network.source, network.size)

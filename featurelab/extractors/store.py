@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from featurelab.base.atomic import atomic_file
+from featurelab.base.cache.pieces import DAMAGE
 from featurelab.base.errors import InputError
-from featurelab.base.pieces import DAMAGE
 from featurelab.base.spreadsheet import write_csv
 
 FORMAT_VERSION = 1

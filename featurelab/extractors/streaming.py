@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from featurelab.base.cache.pieces import PieceStore
 from featurelab.base.errors import InputError
-from featurelab.base.pieces import PieceStore
 from featurelab.base.progress import progress_bar
-from featurelab.datasets.pixels import image_key, read_pixels
-from featurelab.datasets.preprocessing import Preprocessing
-from featurelab.extractors.decoders import decoders
+from featurelab.datasets.scans.pixels import image_key, read_pixels
+from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.extractors.extraction import Extraction
+from featurelab.extractors.runtimes.decoders import decoders
 
 # A chunk is one piece of the store, and so the most that a kill can lose.
 _CHUNK_ROWS = 128

@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
-from featurelab.base.memorised import mark
+from featurelab.base.groups.origins import mark
 
 
 class SerialFusion(FeatureUnion):

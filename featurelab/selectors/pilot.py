@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from featurelab.base.splits import Split
+from featurelab.base.groups.splits import Split
 from featurelab.selectors.kernel_ridge import held_out_losses
 from featurelab.selectors.objectives.base import FastObjective
 from featurelab.selectors.problem import Problem

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from featurelab.base.errors import InputError
-from featurelab.base.splits import is_regression, make_splits
+from featurelab.base.groups.splits import is_regression, make_splits
 from featurelab.base.threads import thread_count
 from featurelab.selectors import pilot
 from featurelab.selectors.objectives.base import FastObjective, Objective

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from featurelab.base.errors import InputError
-from featurelab.base.splits import Split, group_codes, is_regression, make_splits
+from featurelab.base.groups.splits import Split, group_codes, is_regression, make_splits
 from featurelab.selectors.workers import blocks, spread
 
 #: Standard scores are clipped here, so that a few outliers can't make a column look useful.

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from featurelab.base.pieces import PieceStore
+from featurelab.base.cache.pieces import PieceStore
 
 KEYS = st.lists(st.text("abcé脳", min_size=1, max_size=2), max_size=8)
 

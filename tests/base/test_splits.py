@@ -6,7 +6,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
 
 from featurelab import fit
-from featurelab.base.splits import is_regression, make_splits
+from featurelab.base.groups.splits import is_regression, make_splits
 
 # A class or fold, and a group, for each row. There are at least two groups.
 ROWS = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 12)), max_size=40).map(

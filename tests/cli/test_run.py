@@ -14,8 +14,10 @@ from featurelab import InputError, datasets, evaluate, load_images, load_model
 from featurelab.cli.main import app
 from featurelab.datasets import make_phantoms
 from featurelab.extractors import FeatureStore, streaming
-from featurelab.studies import RECIPES, jobs, load_recipe, recipes
+from featurelab.studies import RECIPES, load_recipe
 from featurelab.studies.folders import StudyFolder, read_fingerprint
+from featurelab.studies.recipes import recipe as recipes
+from featurelab.studies.run import jobs
 from tests.studies.inputs import CLASSES, QUICK, brief_timing, make_scans  # noqa: F401
 
 STAGES = ["all", "qga", "de", "pso", "fusion", "pca", "random", "f_test"]

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from featurelab.cli.main import app
-from featurelab.studies import comparison
+from featurelab.studies.tables import comparison
 from tests.selectors.planted import shifted
 
 

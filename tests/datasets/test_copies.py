@@ -6,8 +6,9 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import adjusted_rand_score
 
 from featurelab import load_images
-from featurelab.datasets import copies, make_phantoms, read_pixels
-from featurelab.datasets.survey import make_thumbnail
+from featurelab.datasets import make_phantoms, read_pixels
+from featurelab.datasets.copies import search as copies
+from featurelab.datasets.scans.survey import make_thumbnail
 from tests.datasets.scans import picture, save, save_pictures
 
 

@@ -11,8 +11,9 @@ import tifffile
 from pydicom import uid
 
 from featurelab import InputError
-from featurelab.datasets import find_images, limits, load_table, read_pixels
-from featurelab.datasets.formats import dicom as dicom_format
+from featurelab.datasets import find_images, load_table, read_pixels
+from featurelab.datasets.scans.formats import dicom as dicom_format
+from featurelab.datasets.tables import limits
 from tests.datasets.scans import deep, dicom, picture, save, save_nifti, volume, write
 
 

@@ -15,7 +15,8 @@ from pydicom.encaps import encapsulate
 from scipy.io import savemat
 
 from featurelab import InputError, load_images
-from featurelab.datasets import find_images, image_key, pixels, read_pixels
+from featurelab.datasets import find_images, image_key, read_pixels
+from featurelab.datasets.scans import pixels
 from tests.datasets import scans
 from tests.datasets.scans import correlation, deep, dicom, picture, save, write
 

@@ -7,7 +7,8 @@ import pydicom
 import pytest
 
 from featurelab import InputError, load_images
-from featurelab.datasets import find_images, make_phantoms, survey
+from featurelab.datasets import find_images, make_phantoms
+from featurelab.datasets.scans import survey
 from tests.datasets import scans
 from tests.datasets.scans import dicom, picture, save, save_pictures, save_series, volume, write
 

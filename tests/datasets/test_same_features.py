@@ -2,7 +2,7 @@ import numpy as np
 from sklearn.metrics.pairwise import cosine_similarity
 
 from featurelab.datasets import find_images
-from featurelab.datasets.formats import decode
+from featurelab.datasets.scans.formats import decode
 from featurelab.extractors import CNNExtractor
 from tests.datasets.scans import dicom, nifti, save, write
 

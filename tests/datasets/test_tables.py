@@ -11,8 +11,9 @@ from scipy import sparse
 from scipy.io import savemat
 
 from featurelab import InputError
-from featurelab.datasets import limits, load_table
-from featurelab.datasets.numbers import parse_columns
+from featurelab.datasets import load_table
+from featurelab.datasets.tables import limits
+from featurelab.datasets.tables.numbers import parse_columns
 
 X = np.array([[1.5, 1200], [-2.25, np.nan], [0.125, 30]])
 

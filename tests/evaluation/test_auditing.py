@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from featurelab import load_images
-from featurelab.datasets import confirmation, make_phantoms
+from featurelab.datasets import make_phantoms
+from featurelab.datasets.copies import confirmation
 from featurelab.evaluation import audit
 from tests.datasets.scans import deep, picture, save, save_nifti, save_pictures, save_series, volume
 

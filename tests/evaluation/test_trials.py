@@ -4,9 +4,9 @@ from scipy import sparse
 from sklearn.feature_selection import SelectKBest, f_classif, f_regression
 from sklearn.impute import SimpleImputer
 
-from featurelab.evaluation.baselines import BASELINES, BaselineSelector
 from featurelab.evaluation.trials import Sample, identity
 from featurelab.selectors import PSO, SearchSelector
+from featurelab.selectors.baselines import BASELINES, BaselineSelector
 from tests.selectors.planted import shifted
 
 

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from featurelab import evaluate, fit
 from featurelab.base.errors import InputError
 from featurelab.evaluation import BayesianSearch
-from featurelab.evaluation.spaces import Space
+from featurelab.evaluation.tuning.spaces import Space
 from featurelab.export import export_model, load_model
 from featurelab.extractors import FineTunedCNN
 

@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 
 from featurelab import InputError, export_model, load_model
 from featurelab.classifiers import make_classifier
-from featurelab.datasets.preprocessing import Preprocessing
+from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.explain import Explainer, draw_overlay, heat_in_mask
 from featurelab.explain.placing import place
 from featurelab.extractors import FineTunedCNN

@@ -4,7 +4,7 @@ from PIL import Image
 
 from featurelab import InputError
 from featurelab.datasets import find_images
-from featurelab.datasets.pixels import read_pixels
+from featurelab.datasets.scans.pixels import read_pixels
 from featurelab.explain import heat_in_mask
 from featurelab.explain.masks import Masks
 

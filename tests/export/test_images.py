@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 from featurelab import InputError, export_model, fit, load_model
 from featurelab.classifiers import make_classifier
-from featurelab.datasets.pixels import read_pixels
+from featurelab.datasets.scans.pixels import read_pixels
 from featurelab.selectors import DESelector, PSOSelector, SerialFusion
 from tests.export.test_tables import assert_same
 from tests.export.tiny import phantoms, tiny  # noqa: F401

@@ -11,10 +11,11 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from featurelab import InputError
-from featurelab.datasets.preprocessing import Preprocessing
-from featurelab.extractors import CNNExtractor, decoders, streaming
-from featurelab.extractors.keras_runtime import KerasRunner
-from featurelab.extractors.onnx_runtime import open_session
+from featurelab.datasets.scans.preprocessing import Preprocessing
+from featurelab.extractors import CNNExtractor, streaming
+from featurelab.extractors.runtimes import decoders
+from featurelab.extractors.runtimes.keras import KerasRunner
+from featurelab.extractors.runtimes.onnx import open_session
 
 
 def by_name(model, pictures, names):

@@ -3,9 +3,10 @@ import onnx
 import pytest
 
 from featurelab import InputError
-from featurelab.extractors import CNNExtractor, exporting
-from featurelab.extractors.onnx_runtime import open_session
-from featurelab.extractors.translation import UnknownLayerError, translate
+from featurelab.extractors import CNNExtractor
+from featurelab.extractors.onnx import exporting
+from featurelab.extractors.onnx.translation import UnknownLayerError, translate
+from featurelab.extractors.runtimes.onnx import open_session
 
 SIDE = 11  # Odd and even sides both occur after a stride, and they pad differently.
 

@@ -11,7 +11,7 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import scale
 
-from featurelab.base.splits import make_splits
+from featurelab.base.groups.splits import make_splits
 from featurelab.selectors import KNNObjective, LinearObjective, guides, kernel_ridge
 from featurelab.selectors.objectives import linear
 from featurelab.selectors.problem import Problem, screen

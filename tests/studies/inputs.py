@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from featurelab.base.spreadsheet import write_csv
-from featurelab.studies import jobs, stages
+from featurelab.studies.run import jobs, stages
 
 QUICK = Path(__file__).with_name("quick.toml")
 CLASSES = ("=<b>&$\\frac$", "plain")

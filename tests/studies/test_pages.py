@@ -1,6 +1,6 @@
 import pandas as pd
 
-from featurelab.studies.pages import Page
+from featurelab.studies.report.pages import Page
 
 NAME = r"=<b>&$\frac$ 脑_1"
 

@@ -3,7 +3,7 @@ import pytest
 
 from featurelab import InputError
 from featurelab.datasets import ImageSet
-from featurelab.studies.protocol import divide, plan_splits
+from featurelab.studies.run.protocol import divide, plan_splits
 
 
 def images(n_groups=40, classes="ab", **columns):

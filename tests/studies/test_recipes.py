@@ -4,9 +4,9 @@ from sklearn.base import clone
 
 from featurelab import InputError, evaluate, fit
 from featurelab.extractors import BACKBONES
-from featurelab.extractors.network import Network
+from featurelab.extractors.network import SizedBackbone
 from featurelab.studies import RECIPES, Study, load_recipe
-from featurelab.studies.lenet import lenet5
+from featurelab.studies.recipes.lenet import lenet5
 from tests.export.tiny import tiny
 
 PAPERS = [name for name in RECIPES if name != "default"]
@@ -28,10 +28,10 @@ def shrink(recipe):
 @pytest.fixture
 def tiny_backbones(monkeypatch, tmp_path_factory):
     """Stand a small random network in for each named one."""
-    resolve, network = Network.resolve, tiny().backbone
+    resolve, network = SizedBackbone.resolve, tiny().backbone
     monkeypatch.setenv("FEATURELAB_CACHE", str(tmp_path_factory.getbasetemp() / "tiny-cache"))
     monkeypatch.setattr(
-        Network,
+        SizedBackbone,
         "resolve",
         lambda name, size, _: resolve(network if name in BACKBONES else name, size, None),
     )

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from featurelab.base.cache.keys import hash_values
 from featurelab.base.checks import check_count, require
 from featurelab.base.errors import InputError
-from featurelab.base.hashing import hash_values
-from featurelab.extractors.network import Network, Shape
+from featurelab.extractors.network import Shape, SizedBackbone
 from featurelab.extractors.quiet import import_keras
 
 SMALL_CNN = "small_cnn"
@@ -20,7 +20,7 @@ _SMALL_SIZE = 128
 class Branch:
     """One backbone, whose first `frozen` stages don't train. Without a network, the small CNN."""
 
-    network: Network | None
+    network: SizedBackbone | None
     size: int
     shapes: list[Shape]
     frozen: int
@@ -88,7 +88,7 @@ def resolve_branches(
     networks = {}
     for each in backbones:
         if each != SMALL_CNN:
-            networks[each] = Network.resolve(each, size, weights)
+            networks[each] = SizedBackbone.resolve(each, size, weights)
             size = networks[each].size
     size = _SMALL_SIZE if size is None else size
     branches = []
@@ -129,11 +129,11 @@ class Tuned:
 
 
 @dataclass(frozen=True)
-class TunedNetwork(Network):
+class TunedBackbone(SizedBackbone):
     """A trained network, which extracts as any other. Its stages are each branch's in turn."""
 
     @classmethod
-    def of(cls, branches: list[Branch], weights: list[np.ndarray]) -> "TunedNetwork":
+    def of(cls, branches: list[Branch], weights: list[np.ndarray]) -> "TunedBackbone":
         name = "+".join(branch.name for branch in branches) + "_tuned"
         digest = hash_values([branch.key for branch in branches], *weights)
         return cls(name, branches[0].size, digest, Tuned(branches, weights))
@@ -157,7 +157,7 @@ class TunedNetwork(Network):
         return keras.Model(pixels, stages)
 
     def graph(self) -> bytes:
-        from featurelab.extractors.exporting import export_stages
+        from featurelab.extractors.onnx.exporting import export_stages
 
         if not self.source.graph:
             self.source.graph = export_stages(self.keras_model()).SerializeToString()

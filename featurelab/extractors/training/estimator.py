@@ -12,21 +12,21 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from featurelab.base.cache.keys import hash_values
 from featurelab.base.checks import check_choice
 from featurelab.base.dense import dense_probabilities
 from featurelab.base.errors import InputError
-from featurelab.base.fitting import resolve_groups
-from featurelab.base.hashing import hash_values
-from featurelab.base.memorised import mark
-from featurelab.base.splits import group_codes
-from featurelab.datasets.pixels import image_key
-from featurelab.datasets.preprocessing import Preprocessing
-from featurelab.extractors.cnn import CNNExtractor, as_images
+from featurelab.base.groups.fitting import resolve_groups
+from featurelab.base.groups.origins import mark
+from featurelab.base.groups.splits import group_codes
+from featurelab.datasets.scans.pixels import image_key
+from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.extractors.columns import plan_blocks
 from featurelab.extractors.extraction import RUNTIMES, Extraction
-from featurelab.extractors.keras_runtime import has_gpu
+from featurelab.extractors.frozen import CNNExtractor, as_images
+from featurelab.extractors.runtimes.keras import has_gpu
 from featurelab.extractors.training.augmentation import resolve_views
-from featurelab.extractors.training.branches import Branch, TunedNetwork, resolve_branches
+from featurelab.extractors.training.branches import Branch, TunedBackbone, resolve_branches
 from featurelab.extractors.training.checkpoints import State
 from featurelab.extractors.training.head import Head
 from featurelab.extractors.training.inputs import Inputs
@@ -114,6 +114,8 @@ class FineTunedCNN(ClassifierMixin, CNNExtractor):
     """
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
+
+    learns = True
 
     def __init__(
         self,
@@ -238,7 +240,7 @@ class FineTunedCNN(ClassifierMixin, CNNExtractor):
                 report(dict(zip(CURVES, row, strict=True)))
 
         self.classes_, self.validation_rows_, self.training_keys_ = classes, split[1], set(keys)
-        self.extraction_ = replace(extraction, network=TunedNetwork.of(branches, state.tails))
+        self.extraction_ = replace(extraction, network=TunedBackbone.of(branches, state.tails))
         self.preprocessing_ = extraction.preprocessing
         self._record(state, last, schedule)
         return self
@@ -246,7 +248,7 @@ class FineTunedCNN(ClassifierMixin, CNNExtractor):
     def _plan(self, branches: list[Branch]) -> tuple[Extraction, list[int]]:
         """Return the extraction, as yet untrained, and the stages that the head reads."""
         check_choice("runtime", self.runtime, RUNTIMES)
-        network = TunedNetwork.of(branches, [])
+        network = TunedBackbone.of(branches, [])
         shapes = network.shapes()
         last = np.cumsum([len(branch.shapes) for branch in branches]).tolist()
         stages = {block.stage for block in plan_blocks(shapes, self.layers, self.pooling)}

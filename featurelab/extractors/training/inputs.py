@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from featurelab.datasets.preprocessing import Preprocessing
+from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.extractors.columns import plan_blocks
-from featurelab.extractors.decoders import decoders, read_square
 from featurelab.extractors.extraction import Extraction
-from featurelab.extractors.onnx_runtime import image_threads
+from featurelab.extractors.runtimes.decoders import decoders, read_square
+from featurelab.extractors.runtimes.onnx import image_threads
 from featurelab.extractors.streaming import Images, stream_features
 from featurelab.extractors.training.augmentation import Augmentation
 from featurelab.extractors.training.branches import Branch

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from featurelab.base.errors import InputError
+from featurelab.base.groups.splits import Split
 from featurelab.base.progress import progress_bar
-from featurelab.base.splits import Split
 from featurelab.extractors.columns import plan_blocks
 from featurelab.extractors.quiet import import_keras
 from featurelab.extractors.training.branches import Branch

@@ -10,7 +10,7 @@ from sklearn.utils.validation import column_or_1d
 
 from featurelab.base.checks import check_number, require
 from featurelab.base.errors import InputError
-from featurelab.base.splits import GroupedFolds, Split
+from featurelab.base.groups.splits import GroupedFolds, Split
 from featurelab.extractors.training.schedule import Schedule
 
 _VALIDATION = 0.1

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy.linalg import solve
 from sklearn.utils import check_scalar
 
+from featurelab.base.groups.splits import Split
 from featurelab.base.jit import kernel
-from featurelab.base.splits import Split
 from featurelab.base.threads import thread_count
 from featurelab.selectors.guides import forward_ridge
 from featurelab.selectors.objectives.base import FastObjective, Masks, Scores

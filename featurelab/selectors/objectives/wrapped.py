@@ -11,8 +11,8 @@ from sklearn.metrics import check_scoring
 from sklearn.utils.parallel import Parallel, delayed
 
 from featurelab.base.errors import InputError
-from featurelab.base.fitting import fit_rows
-from featurelab.base.splits import Split
+from featurelab.base.groups.fitting import fit_rows
+from featurelab.base.groups.splits import Split
 from featurelab.selectors.objectives.base import Masks, Objective
 
 

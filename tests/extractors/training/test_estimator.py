@@ -13,7 +13,8 @@ from sklearn.pipeline import make_pipeline
 from featurelab import evaluate, fit
 from featurelab.base.errors import InputError
 from featurelab.export import export_model, load_model
-from featurelab.extractors import CNNExtractor, decoders
+from featurelab.extractors import CNNExtractor
+from featurelab.extractors.runtimes import decoders
 from featurelab.extractors.training import estimator
 from featurelab.selectors import SerialFusion
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from featurelab.base.memorised import mark
+from featurelab.base.groups.origins import mark
 from featurelab.extractors.training.augmentation import Augmentation
 from featurelab.extractors.training.schedule import Schedule
 

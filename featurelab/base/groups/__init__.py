@@ -1,0 +1,1 @@
+"""Keeping each patient on one side of every split."""

@@ -1,0 +1,1 @@
+"""Pictures that belong together although nothing says so."""

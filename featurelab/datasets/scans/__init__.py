@@ -1,0 +1,1 @@
+"""Folders of scans as image references, labels and patients."""

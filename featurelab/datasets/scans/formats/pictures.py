@@ -1,0 +1,119 @@
+"""JPEG, PNG, TIFF, BMP and WebP."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from featurelab.datasets.scans.formats.common import MAX_PIXELS, Header, Volume, check_size
+
+_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
+_ORIENTATION = 274
+# EXIF orientation -> whether to transpose, then the step along rows and along columns.
+_TURNS = {
+    2: (False, 1, -1),
+    3: (False, -1, -1),
+    4: (False, -1, 1),
+    5: (True, 1, 1),
+    6: (True, 1, -1),
+    7: (True, -1, -1),
+    8: (True, -1, 1),
+}
+
+
+def describe(path: Path) -> Header:
+    """Count the pages of a TIFF. Other pictures have one, so they stay unopened."""
+    if not _is_tiff(path):
+        return Header(path, "pictures")
+    from tifffile import TiffFile
+
+    with TiffFile(path) as file:
+        return Header(path, "pictures", slices=len(_pages(file)))
+
+
+def decode(path: Path) -> Volume:
+    """Return the picture upright, with anything transparent laid over black."""
+    pages = [0]
+    if _is_tiff(path):
+        from tifffile import TiffFile
+
+        with TiffFile(path) as file:
+            pages = _pages(file)
+            first = file.pages.first
+            # Pillow cuts deep colour to its top byte, and opens few floating-point types.
+            if first.bitspersample > 8 or first.sampleformat != 1:
+                return Volume(np.stack([_deep_page(file.pages[page]) for page in pages]))
+    # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a turned one.
+    with path.open("rb") as stream:
+        try:
+            picture = Image.open(stream, formats=_FORMATS)
+        except UnidentifiedImageError:
+            raise ValueError("it is empty, damaged or not a picture") from None
+        except Image.DecompressionBombError:  # Pillow's own limit is higher, and not ours to quote.
+            raise ValueError(f"it has more pixels than the limit of {MAX_PIXELS:,}") from None
+        check_size(len(pages), picture.height, picture.width)
+        if picture.format == "PNG" and picture.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B"):
+            from imagecodecs import png_decode
+
+            values = _over_black(png_decode(path.read_bytes()))
+            return Volume(_upright(values, picture.getexif().get(_ORIENTATION, 1))[None])
+        return Volume(np.stack([_plain_page(picture, page) for page in pages]))
+
+
+def _is_tiff(path: Path) -> bool:
+    return path.suffix.lower() in (".tif", ".tiff")
+
+
+def _pages(file: Any) -> list[int]:
+    """List the pages that have the first one's shape; the rest are previews."""
+    count = len(file.pages)
+    if not count or not _chain_ends(file):
+        raise ValueError("it is cut short or damaged, so pages are missing")
+    check_size(count, 1, 1)
+    first = file.pages.first
+    if first.size > 4 * first.imagelength * first.imagewidth:
+        raise ValueError("its pixels are neither grey nor colour")
+    pages = [page.index for page in file.pages if page.shape == first.shape]
+    check_size(len(pages), first.imagelength, first.imagewidth)
+    return pages
+
+
+def _chain_ends(file: Any) -> bool:
+    """Tell whether the last page found points to no other. tifffile only logs a broken chain."""
+    file.filehandle.seek(file.pages.next_page_offset)
+    return file.filehandle.read(file.tiff.offsetsize) == bytes(file.tiff.offsetsize)
+
+
+def _plain_page(picture: Image.Image, page: int) -> np.ndarray:
+    picture.seek(page)
+    ImageOps.exif_transpose(picture, in_place=True)
+    if picture.mode in ("L", "RGB", "I", "F") or picture.mode.startswith("I;16"):
+        return np.asarray(picture)
+    mode = "L" if picture.mode in ("1", "LA") else "RGB"
+    if picture.has_transparency_data:
+        return _over_black(np.asarray(picture.convert(f"{mode}A")))
+    return np.asarray(picture.convert(mode))
+
+
+def _deep_page(page: Any) -> np.ndarray:
+    values = page.asarray()
+    if page.axes.startswith("S"):
+        values = np.moveaxis(values, 0, -1)
+    if page.photometric == 0:  # White is zero.
+        values = -values.astype(np.float32)
+    return _upright(_over_black(values), page.tags.valueof(_ORIENTATION, 1))
+
+
+def _over_black(values: np.ndarray) -> np.ndarray:
+    if values.ndim == 2 or values.shape[2] not in (2, 4):
+        return values
+    opaque = 1 if values.dtype.kind == "f" else np.iinfo(values.dtype).max
+    colour = values[..., :-1] * (values[..., -1:] / np.float32(opaque))
+    colour = colour[..., 0] if values.shape[2] == 2 else colour
+    return np.rint(colour).astype(np.uint8) if values.dtype == np.uint8 else colour
+
+
+def _upright(values: np.ndarray, orientation: int) -> np.ndarray:
+    transpose, rows, columns = _TURNS.get(orientation, (False, 1, 1))
+    return (values.swapaxes(0, 1) if transpose else values)[::rows, ::columns]

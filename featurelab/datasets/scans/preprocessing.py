@@ -1,0 +1,93 @@
+"""The one path from pixels to a network's input."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+from PIL import Image
+
+from featurelab.base.checks import check_choice
+from featurelab.base.errors import InputError
+from featurelab.datasets.scans.intensity import find_window, to_uint8
+
+_DENOISERS = ("tv", "nlm", "tv+nlm")
+_MAX_SIZE = 4096
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """What is done to every image, in training and in prediction alike.
+
+    Parameters
+    ----------
+    size : int
+        The side of the result. Images are padded with black to keep their aspect.
+    crop : bool
+        Crop to the head, the largest bright region.
+    denoise : {None, "tv", "nlm", "tv+nlm"}
+        Total-variation denoising, non-local means, or one after the other.
+    normalize : bool
+        Stretch each image's intensities over the whole range.
+    """
+
+    size: int = 224
+    crop: bool = False
+    denoise: str | None = None
+    normalize: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.size, Integral) or not 1 <= self.size <= _MAX_SIZE:
+            raise InputError(f"size is {self.size!r}; give a whole number from 1 to {_MAX_SIZE}.")
+        if self.denoise is not None:
+            check_choice("denoise option", self.denoise, _DENOISERS)
+        object.__setattr__(self, "size", int(self.size))  # JSON can't hold NumPy's integers.
+
+    def apply(self, pixels: np.ndarray) -> np.ndarray:
+        """Turn uint8 (height, width) or (height, width, 3) into uint8 (size, size, 3)."""
+        if self.crop:
+            pixels = pixels[head_box(pixels)]
+        scale = self.size / max(pixels.shape[:2])
+        height, width = (max(1, round(side * scale)) for side in pixels.shape[:2])
+        if (height, width) != pixels.shape[:2]:
+            resized = Image.fromarray(pixels).resize((width, height), Image.Resampling.BICUBIC)
+            pixels = np.asarray(resized)
+        # After the resize, so that the cost and the effect don't depend on the scanner's matrix.
+        if self.denoise:
+            pixels = _denoise(pixels, self.denoise)
+        if self.normalize:
+            pixels = to_uint8(pixels, find_window(pixels))
+        square = np.zeros((self.size, self.size, 3), dtype=np.uint8)
+        top, left = (self.size - height) // 2, (self.size - width) // 2
+        inside = square[top : top + height, left : left + width]
+        for channel in range(3):  # Several times faster than broadcasting over the last axis.
+            inside[..., channel] = pixels if pixels.ndim == 2 else pixels[..., channel]
+        return square
+
+
+def head_box(pixels: np.ndarray) -> tuple[slice, slice]:
+    """Return the rows and columns that the head covers."""
+    from scipy import ndimage
+
+    grey = pixels if pixels.ndim == 2 else pixels.max(axis=2)
+    # Smoothing merges scalp and brain into one region, and fades burnt-in text and noise.
+    smooth = ndimage.uniform_filter(grey, max(1, min(grey.shape) // 50))
+    low, high = find_window(smooth)
+    regions, count = ndimage.label(smooth > low + 0.15 * (high - low))
+    if not count:
+        return slice(None), slice(None)
+    # By extent, not area: a thin scalp that stands apart from the brain still outlines the head.
+    return max(ndimage.find_objects(regions), key=lambda box: grey[box].size)
+
+
+def _denoise(pixels: np.ndarray, method: str) -> np.ndarray:
+    from skimage import restoration
+
+    values = pixels.astype(np.float32) / 255
+    axis = None if pixels.ndim == 2 else -1
+    if "tv" in method:
+        values = restoration.denoise_tv_chambolle(values, weight=0.05, channel_axis=axis)
+    if "nlm" in method:
+        values = restoration.denoise_nl_means(
+            values, patch_size=5, patch_distance=5, h=0.04, channel_axis=axis
+        )
+    return to_uint8(values.reshape(pixels.shape), (0.0, 1.0))

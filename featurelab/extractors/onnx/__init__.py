@@ -1,0 +1,1 @@
+"""A network's route from Keras to ONNX."""

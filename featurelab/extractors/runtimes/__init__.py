@@ -1,0 +1,1 @@
+"""What decodes the images and runs the network."""

@@ -1,0 +1,67 @@
+"""ONNX Runtime sessions, and running them on one image a core.
+
+A small network spreads badly over threads, so each thread decodes and runs an image of its own.
+This module imports neither scikit-learn, onnx nor TensorFlow, to keep `predict` quick to start.
+"""
+
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from featurelab.base.threads import thread_count
+from featurelab.datasets.scans.pixels import read_pixels
+from featurelab.datasets.scans.preprocessing import Preprocessing
+
+
+def open_session(model: bytes | str | Path, threads: int = 1, batch: int | None = None) -> Any:
+    """Open an ONNX graph on the CPU, with telemetry off.
+
+    Parameters
+    ----------
+    model : bytes, str or Path
+    threads : int
+        Threads within one run. Several threads can each run the session at once.
+    batch : int, optional
+        Fix the dimension named "batch", which lets the runtime plan its memory once.
+    """
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read when the library loads.
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4  # Its errors are raised as well as logged.
+    if batch:
+        options.add_free_dimension_override_by_name("batch", batch)
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def run_image(session: Any, square: np.ndarray) -> list[np.ndarray]:
+    """Return a session's outputs for one preprocessed image, without their batch axis."""
+    outputs = session.run(None, {session.get_inputs()[0].name: square[None]})
+    return [output[0] for output in outputs]
+
+
+def run_images(
+    session: Any, images: Iterable[Any], preprocessing: Preprocessing, n_jobs: int | None = None
+) -> Iterator[list[np.ndarray]]:
+    """Read, preprocess and run references, paths or arrays; yield their outputs in order."""
+    with image_threads(n_jobs) as pool:
+        yield from pool.map(
+            lambda image: run_image(session, preprocessing.apply(read_pixels(image))), images
+        )
+
+
+@contextmanager
+def image_threads(n_jobs: int | None = None) -> Iterator[ThreadPoolExecutor]:
+    """Yield a thread a core. On an error or Ctrl-C, images that are still waiting are dropped."""
+    pool = ThreadPoolExecutor(thread_count(n_jobs))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)

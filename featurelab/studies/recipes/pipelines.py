@@ -1,0 +1,115 @@
+"""A recipe's settings as scikit-learn steps."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.decomposition import PCA
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from featurelab import evaluation
+from featurelab.classifiers import make_classifier
+from featurelab.extractors import CNNExtractor, FineTunedCNN
+from featurelab.extractors.training.branches import SMALL_CNN
+from featurelab.selectors import SELECTORS, SerialFusion
+from featurelab.studies.recipes.lenet import LENET, lenet5
+from featurelab.studies.recipes.schema import HEAD, as_list
+
+Settings = Mapping[str, Any]
+Steps = list[tuple[str, Any]]
+
+
+class FittingPCA(TransformerMixin, BaseEstimator):
+    """Exact PCA, whose number of components shrinks to what the training rows allow.
+
+    Attributes
+    ----------
+    pca_ : PCA
+    """
+
+    def __init__(self, n_components: float = 0.99) -> None:
+        self.n_components = n_components
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit to the rows of `X`."""
+        X = validate_data(self, X, ensure_min_samples=2)
+        rows, columns = X.shape
+        solver = "covariance_eigh" if rows > columns else "full"
+        size = min(self.n_components, rows - 1, columns)
+        self.pca_ = PCA(size, svd_solver=solver).fit(X)
+        return self
+
+    def transform(self, X: Any) -> NDArray[np.floating]:
+        """Return the rows' scores."""
+        check_is_fitted(self)
+        return self.pca_.transform(validate_data(self, X, reset=False))
+
+    def unwrap(self) -> PCA:
+        """Return the fitted PCA, for timing and export."""
+        return self.pca_
+
+
+def make_steps(settings: Settings, options: Mapping[str, Any]) -> Steps:
+    """Return the recommended pipeline's steps. `options` go to each network."""
+    steps = [("network", _network(settings, options))]
+    if "selection" in settings:
+        steps.append(("selection", _selection(settings)))
+    if "pca" in settings:
+        steps += [("scale", StandardScaler()), ("pca", FittingPCA(settings["pca"]["components"]))]
+    recommended = settings["classifiers"]["recommended"]
+    if isinstance(recommended, list):
+        choices = [classifier(settings, name) for name in recommended]
+        search = GridSearchCV(Pipeline([("chosen", choices[0])]), {"chosen": choices}, cv=3)
+        steps.append(("classifier", search))
+    elif recommended != HEAD:
+        steps.append(("classifier", classifier(settings, recommended)))
+    return steps
+
+
+def classifier(settings: Settings, name: str) -> Any:
+    """Return a member of the bank, with the recipe's seed and any parameters that it gives."""
+    parameters = settings["classifiers"].get(name, {})
+    return make_classifier(name, random_state=settings["evaluation"]["seed"], **parameters)
+
+
+def pretrained(settings: Settings, options: Mapping[str, Any]) -> Steps:
+    """Return a frozen extractor for each of the recipe's backbones that has pretrained weights."""
+    parameters = {**settings["network"], **options}
+    names = as_list(parameters.pop("backbone"))
+    names = [name for name in names if name not in (SMALL_CNN, LENET) or "training" not in settings]
+    return [(name, CNNExtractor(name, **parameters)) for name in names]
+
+
+def fuse(parts: Steps, unique: bool = True) -> Any:
+    """Return the only part, or the fusion of several."""
+    return parts[0][1] if len(parts) == 1 else SerialFusion(parts, unique=unique)
+
+
+def _network(settings: Settings, options: Mapping[str, Any]) -> Any:
+    if "training" not in settings:
+        return fuse(pretrained(settings, options))
+    seed = settings["evaluation"]["seed"]
+    parameters = {**settings["network"], **settings["training"], **options}
+    if as_list(parameters["backbone"]) == [LENET]:
+        parameters |= {"backbone": lenet5(seed), "weights": None}
+    network = FineTunedCNN(**parameters, random_state=seed)
+    if "search" not in settings:
+        return network
+    search, storage = settings["search"], options["store"] and Path(options["store"], "searches")
+    return evaluation.BayesianSearch(
+        network, search.get("space"), search["trials"], storage=storage, random_state=seed
+    )
+
+
+def _selection(settings: Settings) -> Any:
+    parameters = dict(settings["selection"])
+    methods, unique = parameters.pop("methods"), parameters.pop("unique", True)
+    parameters.pop("controls", None)
+    seed = settings["evaluation"]["seed"]
+    return fuse([(m, SELECTORS[m](random_state=seed, **parameters)) for m in methods], unique)

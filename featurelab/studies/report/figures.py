@@ -1,0 +1,136 @@
+"""The figures of a run's report. Each draws on an empty Matplotlib figure."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from numpy.typing import NDArray
+from sklearn.metrics import precision_recall_curve, roc_curve
+
+from featurelab.evaluation.metrics import confusion
+from featurelab.evaluation.results import Evaluation
+from featurelab.studies.run.jobs import Arrays
+
+_CURVE_POINTS = 400
+_MOST_LABELLED = 12
+
+
+def short(name: object) -> str:
+    """Cut a name to the length that a figure has room for."""
+    text = " ".join(str(name).split())
+    return text if len(text) <= 20 else f"{text[:12]}…{text[-7:]}"
+
+
+def _grid(axes: Axes, shades: NDArray, cells: NDArray, rows: Sequence, columns: Sequence) -> None:
+    """Draw text cells over shades from 0 to 1."""
+    axes.pcolormesh(shades, cmap="Blues", vmin=0, vmax=1.15, edgecolors="white")
+    if len(columns) <= 2 * _MOST_LABELLED:
+        for (row, column), text in np.ndenumerate(cells):
+            colour = "white" if shades[row, column] > 0.7 else "black"
+            axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour)
+    axes.set_xticks(
+        np.arange(len(columns)) + 0.5, columns, rotation=30, ha="right", rotation_mode="anchor"
+    )
+    axes.set_yticks(np.arange(len(rows)) + 0.5, rows)
+    axes.invert_yaxis()
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+
+
+def draw_stages(figure: Figure, results: pd.DataFrame) -> None:
+    """Draw accuracy by stage and classifier, with the recommended pipeline framed."""
+    stages, names = (results[key].unique().tolist() for key in ("stage", "classifier"))
+    table = results.pivot(index="stage", columns="classifier", values="accuracy")
+    values = table.loc[stages, names].to_numpy()
+    sizes = results.groupby("stage")["n_features"].first()
+    shades = (values - np.nanmin(values)) / max(np.nanmax(values) - np.nanmin(values), 0.05)
+    cells = np.where(np.isnan(values), "", np.char.mod("%.1f", 100 * values))
+    axes = figure.subplots()
+    _grid(axes, shades, cells, [f"{stage} ({sizes[stage]:,})" for stage in stages], names)
+    chosen = results[results["recommended"]].iloc[0]
+    x, y = names.index(chosen["classifier"]), stages.index(chosen["stage"])
+    axes.fill(
+        [x, x + 1, x + 1, x], [y, y, y + 1, y + 1], fill=False, ec="C1", lw=2.5, clip_on=False
+    )
+    axes.set_ylabel("stage (features)")
+
+
+def draw_confusions(figure: Figure, results: Mapping[str, Evaluation]) -> None:
+    """Draw a confusion matrix for each evaluation, shaded by its share of each true class."""
+    panels = figure.subplots(1, len(results), squeeze=False)[0]
+    for axes, (title, result) in zip(panels, results.items(), strict=True):
+        counts, names = confusion(result), list(map(short, np.asarray(result.classes)))
+        _grid(axes, counts / counts.sum(axis=1, keepdims=True).clip(1), counts, names, names)
+        axes.set(title=title, xlabel="predicted", ylabel="true")
+
+
+def draw_curves(figure: Figure, result: Evaluation, areas: pd.DataFrame) -> None:
+    """Draw each class's ROC and precision-recall curves. `areas` has a row for each class."""
+    roc, pr = figure.subplots(1, 2)
+    for label, scores in zip(areas.index, np.asarray(result.probabilities).T, strict=True):
+        if len(np.unique(own := result.truth == label)) < 2:
+            continue
+        precision, recall, _ = precision_recall_curve(own, scores)
+        alarms, found, _ = roc_curve(own, scores)
+        curves = [(roc, alarms, found, "roc_auc"), (pr, recall, precision, "pr_auc")]
+        for axes, x, y, area in curves:
+            kept = np.unique(np.linspace(0, len(x) - 1, _CURVE_POINTS).round().astype(int))
+            axes.plot(x[kept], y[kept], label=f" {short(label)} ({areas[area][label]:.3f})")
+    roc.plot([0, 1], [0, 1], ":", color="grey")
+    roc.set(xlabel="false-positive rate", ylabel="sensitivity", title="ROC")
+    pr.set(xlabel="sensitivity", ylabel="precision", title="Precision and recall", ylim=(0, 1.03))
+    for axes, place in ((roc, "lower right"), (pr, "lower left")):
+        if 0 < len(axes.get_legend_handles_labels()[0]) <= _MOST_LABELLED:
+            axes.legend(loc=place)
+
+
+def draw_searches(figure: Figure, folds: Sequence[Arrays], methods: Sequence[str]) -> None:
+    """Draw each search's best score so far, a line a fold."""
+    panels = figure.subplots(1, len(methods), sharey=True, squeeze=False)[0]
+    for axes, method in zip(panels, methods, strict=True):
+        for fold in folds:
+            axes.step(*fold[f"search_{method}"], where="post", lw=1.2)
+        axes.set(title=method, xlabel="subsets scored")
+    panels[0].set_ylabel("best score in training")
+
+
+def draw_losses(figure: Figure, folds: Sequence[Arrays]) -> None:
+    """Draw the network's learning curves, a line a fold."""
+    axes = figure.subplots()
+    for number, (epochs, *losses) in enumerate(fold["losses"] for fold in folds):
+        for loss, name, colour in zip(
+            losses, ("training", "validation"), ("C0", "C1"), strict=True
+        ):
+            if np.isfinite(loss).any():
+                axes.plot(epochs, loss, ".-", color=colour, label=None if number else name)
+    axes.set(xlabel="epoch", ylabel="loss")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend()
+
+
+def draw_latency(figure: Figure, results: pd.DataFrame) -> None:
+    """Draw accuracy against time, from features and from the file."""
+    left, right = figure.subplots(1, 2, sharey=True)
+    chosen = results[results["recommended"]]
+    for axes, column, unit in ((left, "predict_us", 1), (right, "file_to_label_us", 1000)):
+        for stage, own in results.groupby("stage", sort=False):
+            axes.scatter(own[column] / unit, own["accuracy"], 18, label=stage)
+        ring = {"facecolors": "none", "edgecolors": "black", "label": "recommended"}
+        axes.scatter(chosen[column] / unit, chosen["accuracy"], 130, **ring)
+    left.set(xscale="log", xlabel="features to label, µs an image", ylabel="accuracy")
+    right.set(xlabel="file to label, ms an image")
+    right.set_xlim(0, 1.1 * results["file_to_label_us"].max() / 1000)
+    left.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(*left.get_legend_handles_labels(), loc="outside right upper")
+
+
+def draw_pictures(figure: Figure, pictures: Sequence[tuple[str, NDArray]], room: int) -> None:
+    """Draw captioned pictures side by side, in a row that has `room` for so many."""
+    for place, (caption, pixels) in enumerate(pictures, 1):
+        axes = figure.add_subplot(1, room, place)
+        axes.imshow(pixels, interpolation="none")
+        axes.set_title(caption, fontsize=8, loc="left")
+        axes.set_axis_off()

@@ -1,0 +1,137 @@
+"""A report as one offline HTML file, with its figures and tables saved beside it too."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from matplotlib import style
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from featurelab.base.spreadsheet import write_csv
+
+# Okabe and Ito's colours, which stay distinct to colour-blind readers.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+
+_STYLE = {
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "font.size": 9,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "text.parse_math": False,  # A class may be named "$5 or $10".
+}
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " ", "\r": " "}
+    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # After a row's \\, these would be its arguments.
+)
+_TEMPLATES = Environment(
+    loader=PackageLoader("featurelab.studies.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+class Page:
+    """Collects figures and tables, which a template places as `figures.NAME` and `tables.NAME`.
+
+    Parameters
+    ----------
+    folder : Path
+        Gets `report.html`, `figures/NAME.svg`, `tables/NAME.csv` and `tables/NAME.tex`. Use the
+        one that `StudyFolder.results` yields.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.figures: dict[str, Markup] = {}
+        self.tables: dict[str, Markup] = {}
+
+    @contextmanager
+    def figure(self, name: str, width: float = 6.4, height: float = 3.6) -> Iterator[Figure]:
+        """Yield an empty figure of so many inches, and keep what the block draws on it."""
+        path = self.folder / "figures" / f"{name}.svg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        settings: Any = ["default", _STYLE | {"svg.hashsalt": name}]
+        with style.context(settings), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # The reader's fonts draw the text.
+            figure = Figure((width, height), layout="constrained")
+            yield figure
+            _plain_log_ticks(figure)
+            figure.savefig(path, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        svg = path.read_text(encoding="utf-8")
+        self.figures[name] = Markup(svg[svg.index("<svg") :])
+
+    def table(
+        self, name: str, frame: pd.DataFrame, formats: str | Mapping[str, str] = ".3g"
+    ) -> None:
+        """Keep a table, without its index. Its CSV file has every digit.
+
+        `formats` is a format specification for fractional numbers, such as ".1%", or one for each
+        of some columns.
+        """
+        header = [str(column) for column in frame.columns]
+        specs = [formats if isinstance(formats, str) else formats.get(c, ".3g") for c in header]
+        rows = [list(map(_cell, row, specs)) for row in _values(frame)]
+        numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
+        write_frame(self.folder / "tables" / f"{name}.csv", frame)
+        _write(self.folder / "tables" / f"{name}.tex", _latex(header, rows, numeric))
+        html = _TEMPLATES.get_template("table.html")
+        self.tables[name] = Markup(html.render(header=header, rows=rows, numeric=numeric))
+
+    def write(self, template: str, **context: Any) -> Path:
+        """Render a template that extends `base.html` as `report.html`. All text is escaped."""
+        html = _TEMPLATES.get_template(template).render(
+            figures=self.figures, tables=self.tables, version=version("featurelab"), **context
+        )
+        return _write(self.folder / "report.html", html)
+
+
+def write_frame(path: Path, frame: pd.DataFrame) -> None:
+    """Write a table as CSV in which text stays text, without its index."""
+    write_csv(path, list(map(str, frame.columns)), _values(frame))
+
+
+def _values(frame: pd.DataFrame) -> list[list[Any]]:
+    return frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+
+
+def _write(path: Path, text: str) -> Path:
+    path.write_text(text, encoding="utf-8", errors="backslashreplace")
+    return path
+
+
+def _cell(value: Any, spec: str) -> str:
+    return format(value, spec) if isinstance(value, float) else "" if value is None else str(value)
+
+
+def _latex(header: list[str], rows: list[list[str]], numeric: list[bool]) -> str:
+    first, *body = (
+        " & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in [header, *rows]
+    )
+    columns = "".join("r" if number else "l" for number in numeric)
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", first, r"\hline", *body, r"\hline"]
+    return "\n".join([*lines, r"\end{tabular}", ""])
+
+
+def _plain_log_ticks(figure: Figure) -> None:
+    """Label logarithmic axes with plain numbers, since their usual labels are mathematics."""
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if axis.get_scale() == "log":
+            low, high = sorted(axis.get_view_interval())
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
+            axis.set_major_formatter("{x:,.10g}")
+            axis.set_minor_formatter(NullFormatter())

@@ -1,0 +1,34 @@
+"""The files of a run's folder."""
+
+from pathlib import Path
+
+import numpy as np
+
+from featurelab.extractors import FeatureStore
+from featurelab.studies.recipes.pipelines import Steps
+from featurelab.studies.report.pages import write_frame
+from featurelab.studies.run.outcome import Outcome
+
+
+def write_outputs(
+    folder: Path, outcome: Outcome, extractors: Steps, features: np.ndarray | None
+) -> None:
+    """Write all but the report. `features` come from the frozen `extractors`."""
+    write_frame(folder / "results.csv", outcome.results)
+    write_frame(folder / "predictions.csv", outcome.predictions())
+    if outcome.test is not None:
+        write_frame(folder / "test_predictions.csv", outcome.test_predictions(outcome.test))
+    outcome.deployed["model"].tofile(folder / "model.onnx")
+    (folder / "recipe.toml").write_text(outcome.recipe.to_toml(), encoding="utf-8")
+    if features is not None:
+        data, about = outcome.data, {name: own.extraction_.provenance() for name, own in extractors}
+        FeatureStore(folder / "features.h5").write(
+            features,
+            np.concatenate([own.get_feature_names_out() for _, own in extractors]),
+            data.files,
+            data.target,
+            data.groups,
+            folds=data.folds,
+            unreadable=data.unreadable,
+            provenance=about if len(about) > 1 else about.popitem()[1],
+        )

@@ -1,0 +1,1 @@
+"""Feature-selection studies on tables."""
