@@ -8,8 +8,12 @@ from sklearn.metrics import adjusted_rand_score
 from featurelab import load_images
 from featurelab.datasets import make_phantoms, read_pixels
 from featurelab.datasets.copies import search as copies
-from featurelab.datasets.scans.survey import make_thumbnail
+from featurelab.datasets.copies.signatures import signature
 from tests.datasets.scans import picture, save, save_pictures
+
+
+def make_thumbnail(pixels):
+    return signature(pixels)["thumbnail"]
 
 
 def components(size, first, second):
@@ -50,7 +54,7 @@ def test_the_search_finds_what_comparing_every_pair_does(monkeypatch):
         axis=0,
     )
     sets = copies.Sets(70)
-    copies.join_copies(thumbnails, sets)
+    copies.join_copies(thumbnails, sets, np.arange(70))
     found = sets.find(np.arange(70))
     assert adjusted_rand_score(found, components(70, first[same], second[same])) == 1
     assert adjusted_rand_score(found, sources) == 1

@@ -4,13 +4,11 @@ Thumbnails can't tell a copy from the next thin slice, or from the same slice af
 Both belong in one group, but an audit mustn't count them as copies.
 """
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
-from featurelab.base.threads import thread_count
+from featurelab.base.threads import worker_threads
 from featurelab.datasets.copies.search import FLIPS, Sets
 from featurelab.datasets.scans.pixels import read_pixels
 from featurelab.datasets.scans.references import ImageRef
@@ -29,7 +27,7 @@ def confirm_copies(images: np.ndarray, look_alikes: list[list[int]], sets: Sets)
         for rows in look_alikes
         for start in range(0, max(1, len(rows) - _BLOCK // 2), _BLOCK // 2)
     ]
-    with ThreadPoolExecutor(thread_count()) as pool:
+    with worker_threads() as pool:
         found = pool.map(_agreeing, (images[rows] for rows in blocks))
         for rows, (first, second) in zip(blocks, found, strict=True):
             sets.join(rows[first], rows[second])

@@ -4,7 +4,7 @@ Comparing every pair closely would take hours, so the search narrows in two step
 product over a few low frequencies proposes pairs, and their edges confirm them.
 """
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 import numpy as np
 
@@ -22,7 +22,11 @@ FLIPS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
 
 
 class Sets:
-    """Disjoint sets of rows, each known by its lowest row."""
+    """Disjoint sets of rows, each known by its lowest row.
+
+    The search asks after every batch which rows are already joined. SciPy's
+    `connected_components` would start afresh each time, and takes long to import.
+    """
 
     def __init__(self, size: int) -> None:
         self._parent = np.arange(size)
@@ -34,6 +38,14 @@ class Sets:
             roots = above
         self._parent[rows] = roots
         return roots
+
+    def labels(self) -> np.ndarray:
+        """Return the set of every row."""
+        return self.find(np.arange(len(self._parent)))
+
+    def count(self) -> int:
+        """Return the number of sets."""
+        return len(np.unique(self.labels()))
 
     def join(self, first: np.ndarray, second: np.ndarray) -> None:
         """Merge the sets of `first[i]` and `second[i]`, for every i."""
@@ -52,21 +64,16 @@ def first_rows(values: Iterable[Hashable]) -> np.ndarray:
 
 def has_detail(thumbnails: np.ndarray) -> np.ndarray:
     """Tell which images show enough to be told apart; specks and blanks all look alike."""
-    starts = range(0, len(thumbnails), _TILE)
-    return np.concatenate([_detail(thumbnails[i : i + _TILE]) for i in starts]) >= _MIN_DETAIL
+    return _in_tiles(_detail, thumbnails) >= _MIN_DETAIL
 
 
-def join_copies(
-    thumbnails: np.ndarray, sets: Sets, volumes: np.ndarray | None = None
-) -> list[tuple[int, int]]:
+def join_copies(thumbnails: np.ndarray, sets: Sets, volumes: np.ndarray) -> list[tuple[int, int]]:
     """Merge the sets that share a picture, and return the pairs of rows that showed it.
 
     Rows with one number in `volumes` are slices of one scan, and so no copies of each other.
     """
-    volumes = np.arange(len(thumbnails)) if volumes is None else volumes
     is_slice = np.bincount(volumes)[volumes] > 1
-    spectra = _spectra(thumbnails)
-    spectra[~has_detail(thumbnails)] = 0
+    spectra = _in_tiles(_spectra, thumbnails) * has_detail(thumbnails)[:, None]
     # Mirroring a picture only changes the signs of its odd frequencies.
     odd = np.arange(_FREQUENCIES) % 2
     signs = np.array([np.outer(down**odd, across**odd).ravel() for down, across in FLIPS], "f4")
@@ -101,6 +108,10 @@ def are_copies(
     return same
 
 
+def _in_tiles(measure: Callable[[np.ndarray], np.ndarray], images: np.ndarray) -> np.ndarray:
+    return np.concatenate([measure(images[i : i + _TILE]) for i in range(0, len(images), _TILE)])
+
+
 def _detail(thumbnails: np.ndarray) -> np.ndarray:
     """Return the share of each image in which brightness changes."""
     return (np.abs(np.diff(thumbnails.astype(np.int16))) > 1).mean(axis=(1, 2))
@@ -120,13 +131,9 @@ def _spectra(thumbnails: np.ndarray) -> np.ndarray:
     basis = np.cos(np.outer(frequency, np.arange(size) + 0.5) * np.pi / size).astype(np.float32)
     basis[0] /= np.sqrt(2)
     weights = np.hypot(frequency, frequency[:, None])
-    spectra = np.empty((len(thumbnails), _FREQUENCIES**2), dtype=np.float32)
-    for start in range(0, len(spectra), _TILE):
-        # The square root evens out differences of contrast.
-        roots = np.sqrt(thumbnails[start : start + _TILE], dtype=np.float32)
-        block = (basis @ roots @ basis.T * weights).reshape(len(roots), -1)
-        spectra[start : start + _TILE] = block / (np.linalg.norm(block, axis=1)[:, None] + 1e-6)
-    return spectra
+    roots = np.sqrt(thumbnails, dtype=np.float32)  # This evens out differences of contrast.
+    spectra = (basis @ roots @ basis.T * weights).reshape(len(roots), -1).astype(np.float32)
+    return spectra / (np.linalg.norm(spectra, axis=1)[:, None] + 1e-6)
 
 
 def _proposals(

@@ -3,16 +3,62 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from featurelab.base.errors import InputError
 from featurelab.datasets.copies.search import Sets, first_rows, has_detail, join_copies
 from featurelab.datasets.scans.labels import SheetRow
+from featurelab.datasets.scans.names import SIDES
+from featurelab.datasets.scans.patients import find_patients
+from featurelab.datasets.scans.places import Place
 from featurelab.datasets.scans.survey import Slice
 from featurelab.datasets.tables.columns import is_missing, some, unify
 
 _REPEAT_SCAN = re.compile(r"(?<=\d)[A-Z]$")
+
+
+class Grouping(NamedTuple):
+    """Who each image belongs to, and the given splits. `ImageSet` describes each field."""
+
+    groups: np.ndarray
+    patients: np.ndarray | None
+    split: np.ndarray | None
+    folds: np.ndarray | None
+    moved: np.ndarray | None
+
+
+def group_images(
+    slices: Sequence[Slice],
+    signatures: np.ndarray,
+    places: Sequence[Place],
+    rows: Sequence[SheetRow],
+    target: Sequence[str],
+    notes: list[str],
+    *,
+    patients: str = "auto",
+    shared_rows: bool = False,
+) -> Grouping:
+    """Decide each image's patient and group, and check the given splits against them.
+
+    `rows` holds each image's row of the label sheet, or is empty. With `shared_rows`, a row
+    names a folder or a scan, and not a file, so its images belong together.
+    """
+    people = find_patients(patients, slices, places, rows, target, notes)
+    units = [p or (rows[i].id if shared_rows else slices[i].stack) for i, p in enumerate(people)]
+    groups = make_groups(slices, signatures["thumbnail"], units, target, notes)
+    note_weak_groups(people, groups, target, notes)
+    split = [place.side for place in places]
+    if rows and rows[0].split is not None:
+        split = [SIDES.get(side, side) for side in ((row.split or "").lower() for row in rows)]
+    note_split(split, groups, notes)
+    return Grouping(
+        np.array(groups),
+        np.array(people) if any(people) else None,
+        np.array(split) if any(split) else None,
+        *given_folds(rows, groups, notes),
+    )
 
 
 def make_groups(
@@ -25,21 +71,21 @@ def make_groups(
     """Name each image's group, after the first of the `units` (patients, or stacks) in it."""
     rows = np.arange(len(slices))
     sets = Sets(len(rows))
-    sets.join(rows, first_rows(units))
     # Figshare's ids that differ by a last letter look like one person's repeat scans.
     people = [
         _REPEAT_SCAN.sub("", unit) if item.header.format == "figshare" else unit
         for item, unit in zip(slices, units, strict=True)
     ]
-    sets.join(rows, first_rows(people))
-    before = _count(sets, rows)
+    for names in (units, people):
+        sets.join(rows, first_rows(names))
+    before = sets.count()
     if merged := len(set(units)) - before:
         notes.append(f"Joined {merged} patient id(s) to others that differ only by a last letter.")
 
     # A blank picture that many patients share is no reason to join them.
     telling = has_detail(thumbnails) | [s.name == u for s, u in zip(slices, units, strict=True)]
     twins = first_rows(s.key if telling[row] else "" for row, s in enumerate(slices))
-    new = np.flatnonzero(sets.find(rows) != sets.find(twins))
+    new = np.flatnonzero(sets.labels() != sets.find(twins))
     sets.join(rows, twins)
     pairs = list(zip(new.tolist(), twins[new].tolist(), strict=True))
     pairs += join_copies(thumbnails, sets, first_rows(item.stack for item in slices))
@@ -47,27 +93,27 @@ def make_groups(
         examples = [f"{slices[a].name} = {slices[b].name}" for a, b in pairs[:2]]
         notes.append(
             f"Found copies or look-alikes, such as {some(examples)}. Keeping them together "
-            f"turns {before:,} groups into {_count(sets, rows):,}."
+            f"turns {before:,} groups into {sets.count():,}."
         )
     if clashes := [(a, b) for a, b in pairs if target[a] != target[b]]:
         examples = [f"{slices[a].name} = {slices[b].name}" for a, b in clashes]
         notes.append(f"Some look-alikes have different labels; check them: {some(examples, 3)}.")
-    return [units[row] for row in sets.find(rows).tolist()]
+    return [units[row] for row in sets.labels().tolist()]
 
 
 def given_folds(
-    entries: list[SheetRow], groups: list[str], notes: list[str]
+    rows: Sequence[SheetRow], groups: list[str], notes: list[str]
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
     """Return the sheet's folds, if it has any, with each group in one, and which images moved."""
-    folds = [entry.fold or "" for entry in entries]
+    folds = [row.fold or "" for row in rows]
     if all(map(is_missing, folds)):
         return None, None
     numbers = {fold: _whole_number(fold) for fold in set(folds)}
     numbered = any(numbers.values())
-    for entry, fold in zip(entries, folds, strict=True):
+    for row, fold in zip(rows, folds, strict=True):
         if is_missing(fold) or (numbered and not numbers[fold]):
             raise InputError(
-                f"Line {entry.line} of the label sheet has the fold {fold!r}; give every row a "
+                f"Line {row.line} of the label sheet has the fold {fold!r}; give every row a "
                 "fold, as all whole numbers or all names, or remove the column."
             )
     folds = [numbers[fold] for fold in folds] if numbered else unify(folds, "folds", notes)
@@ -93,9 +139,8 @@ def _mend_folds(folds: Sequence[str], groups: Sequence[str], notes: list[str]) -
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for group, fold in zip(groups, folds, strict=True):
         counts[group][fold] += 1
-    home = {group: own.most_common(1)[0][0] for group, own in counts.items()}
-    mended = [home[group] for group in groups]
-    if divided := [group for group, own in counts.items() if len(own) > 1]:
+    mended = [counts[group].most_common(1)[0][0] for group in groups]
+    if divided := [group for group in counts if len(counts[group]) > 1]:
         moved = sum(old != new for old, new in zip(folds, mended, strict=True))
         notes.append(
             f"{len(divided):,} group(s) lay in more than one of the given folds ({some(divided)}); "
@@ -116,7 +161,7 @@ def note_split(split: Sequence[str], groups: Sequence[str], notes: list[str]) ->
 
 
 def note_weak_groups(
-    people: list[str], groups: list[str], target: list[str], notes: list[str]
+    people: list[str], groups: list[str], target: Sequence[str], notes: list[str]
 ) -> None:
     """Warn of unknown patients, and of classes that no split can test."""
     if unknown := people.count(""):
@@ -125,12 +170,6 @@ def note_weak_groups(
             "one patient's other slices can fall on both sides of a split, so figures may still "
             "be inflated. A label sheet with a patient column mends that."
         )
-    members = defaultdict(set)
-    for label, group in zip(target, groups, strict=True):
-        members[label].add(group)
-    if lonely := [label for label, own in members.items() if label and len(own) == 1]:
+    n_groups = Counter(label for label, _ in dict.fromkeys(zip(target, groups, strict=True)))
+    if lonely := [label for label, count in n_groups.items() if label and count == 1]:
         notes.append(f"Some classes have one group only, so no fold can test them: {some(lonely)}.")
-
-
-def _count(sets: Sets, rows: np.ndarray) -> int:
-    return int((sets.find(rows) == rows).sum())

@@ -3,14 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+from featurelab.base.checks import check_choice
 from featurelab.base.errors import InputError
 from featurelab.datasets.scans.formats.common import Header
 from featurelab.datasets.scans.labels import SheetRow
-from featurelab.datasets.scans.names import (
-    SIDES,
-    has_subject,
-    subject_of,
-)
+from featurelab.datasets.scans.names import SIDES, has_subject, subject_of
 from featurelab.datasets.scans.places import Place
 from featurelab.datasets.scans.survey import Slice
 from featurelab.datasets.tables.columns import fold_text, is_placeholder, some, unify
@@ -26,11 +23,12 @@ def find_patients(
     source: str,
     slices: Sequence[Slice],
     places: Sequence[Place],
-    entries: Sequence[SheetRow],
+    rows: Sequence[SheetRow],
     target: Sequence[str],
     notes: list[str],
 ) -> list[str]:
     """Return each image's patient, or "" where there is no way to know."""
+    check_choice("patients option", source, PATIENT_SOURCES)
     if source == "none":
         return [""] * len(slices)
     labels = set(map(fold_text, set(target)))
@@ -42,14 +40,14 @@ def find_patients(
                 "or leave out --patients folders."
             )
         return folders
-    if entries and entries[0].patient is not None:
-        patients = [entry.patient or "" for entry in entries]
+    if rows and rows[0].patient is not None:
+        patients = [entry.patient or "" for entry in rows]
         _check_ids(slices, patients, target, "the label sheet")
         return unify(patients, "patient ids", notes)
 
     patients = [item.header.patient for item in slices]
-    if own := [row for row, s in enumerate(slices) if s.header.format in ("dicom", "figshare")]:
-        _check_ids([slices[r] for r in own], [patients[r] for r in own], target, "their headers")
+    if tagged := [item for item in slices if item.header.format in ("dicom", "figshare")]:
+        _check_ids(tagged, [item.header.patient for item in tagged], target, "their headers")
     # Numbered folders are likely to be patients; those named "axial" or "images" are not.
     folders = _first_folders(
         places, lambda f: any(map(str.isdigit, f)) and fold_text(f) not in labels
@@ -80,13 +78,11 @@ def _name_patients(headers: list[Header], folders: list[str], labels: set[str]) 
 
 
 def _first_folders(places: Sequence[Place], suits: Callable[[str], bool]) -> list[str]:
-    folders = {place: next(filter(suits, place.folders), "") for place in set(places)}
-    return [folders[place] for place in places]
+    return [next(filter(suits, place.folders), "") for place in places]
 
 
 def _check_ids(slices: Sequence[Slice], ids: list[str], target: Sequence[str], where: str) -> None:
-    blank = {patient for patient in set(ids) if is_placeholder(patient)}
-    if blank:
+    if blank := set(filter(is_placeholder, set(ids))):
         files = {s.header.name: None for s, p in zip(slices, ids, strict=True) if p in blank}
         raise InputError(
             f"{len(files):,} file(s), such as {some(list(files)[:3])}, have a blank or placeholder "

@@ -5,10 +5,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from featurelab.datasets.scans.formats.common import Header
-from featurelab.datasets.scans.names import (
-    SIDES,
-    folders_of,
-)
+from featurelab.datasets.scans.names import SIDES, folders_of
 
 
 class Place(NamedTuple):
