@@ -2,12 +2,14 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option, echo
 
 from featurelab.cli import options
+from featurelab.datasets.scans.options import ScanOptions
 
 _EXAMPLES = 5
 _TITLES = {
@@ -20,54 +22,28 @@ _TITLES = {
 }
 
 
+@options.scan_options()
 def audit(
     data: options.Data,
     as_json: Annotated[bool, Option("--json", help="Print JSON, with every file named.")] = False,
     test: Annotated[
         Path | None, Option(metavar="DATA", help="Blind set to check against the first folder.")
     ] = None,
+    test_labels: options.TestLabels = None,
     store: options.Store = None,
-    labels: options.Labels = None,
-    sheet: options.Sheet = None,
-    id_column: options.IdColumn = None,
-    label_column: options.LabelColumn = None,
-    patient_column: options.PatientColumn = None,
-    patients: options.Patients = "auto",
-    classes: options.Classes = "auto",
-    series: options.Series = None,
-    slices: options.Slices = None,
-    skip_unreadable: options.SkipUnreadable = False,
+    *,
+    scans: ScanOptions,
 ) -> None:
     """Find copies, leaks between given splits, class imbalance and shortcuts."""
-    from functools import partial
-
     from featurelab import evaluation
     from featurelab.base.cache.locations import default_store
-    from featurelab.datasets.scans.images import load_images
     from featurelab.datasets.tables.columns import some
 
-    verbose = sys.stderr.isatty()
-    load = partial(
-        load_images,
-        patients=patients,
-        series=series,
-        slices=slices,
-        skip_unreadable=skip_unreadable,
-        store=store or default_store(),
-        verbose=verbose,
-    )
-    found = load(
-        data,
-        labels,
-        sheet=sheet,
-        id_column=id_column,
-        label_column=label_column,
-        patient_column=patient_column,
-        classes=classes,
-    )
-    blind = None if test is None else load(test, classes="none")
-    for note in found.notes + (blind.notes if blind else []):
-        echo(note, err=True)
+    store, verbose = store or default_store(), sys.stderr.isatty()
+    found, blind = options.load(data, scans, store, verbose), None
+    if test:
+        unlabelled = replace(scans.for_blind_set(test, test_labels), classes="none")
+        blind = options.load(test, unlabelled, store, verbose)
     result = evaluation.audit(found, blind, verbose=verbose)
     if as_json:
         echo(json.dumps({**result.as_dict(), "details": result.details}, indent=2))

@@ -7,11 +7,13 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 from featurelab.cli import options
+from featurelab.datasets.scans.options import ScanOptions
 
 
+@options.scan_options(*options.READING)
 def explain(
     model: Annotated[Path, Argument(metavar="RUN_DIR", help="A run's folder, or a model.onnx.")],
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Scans, or folders of them.")],
+    paths: options.Scans,
     out: Annotated[Path, Option(help="Folder for the overlays and explanations.csv.")],
     method: Annotated[
         str, Option(help="gradcam, occlusion, or auto: Grad-CAM where there is a gradient.")
@@ -23,19 +25,15 @@ def explain(
         Path | None,
         Option(help="Folder of tumour masks named like the scans. Default: in or beside each."),
     ] = None,
-    series: options.Series = None,
-    slices: options.Slices = None,
-    skip_unreadable: options.SkipUnreadable = False,
-    jobs: Annotated[int | None, Option(help="Threads. Default: one a core.")] = None,
+    jobs: options.Jobs = None,
+    *,
+    scans: ScanOptions,
 ) -> None:
     """Draw where in each scan the model finds its evidence."""
-    from featurelab.datasets.scans.images import find_images
     from featurelab.explain import Explainer, write_explanations
 
     explainer = Explainer(model, method, jobs)
-    found = find_images(paths, series=series, slices=slices, skip_unreadable=skip_unreadable)
-    for note in found.notes:
-        echo(note, err=True)
+    found = options.find(paths, scans)
     if method == "auto" and explainer.method == "occlusion":
         echo("This model has no gradient for Grad-CAM, so the maps come from occlusion.", err=True)
     summary = write_explanations(

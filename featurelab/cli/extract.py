@@ -7,8 +7,10 @@ from typer import Option, echo
 
 from featurelab.base.errors import InputError
 from featurelab.cli import options
+from featurelab.datasets.scans.options import ScanOptions
 
 
+@options.scan_options()
 def extract(
     data: options.Data,
     out: Annotated[Path, Option(metavar="FILE.h5", help="HDF5 file to write.", dir_okay=False)],
@@ -22,25 +24,16 @@ def extract(
     weights: Annotated[Path | None, Option(help="Weights file or folder; no download.")] = None,
     runtime: Annotated[str, Option(help="auto, onnx (CPU) or keras (GPU).")] = "auto",
     mixed_precision: Annotated[bool, Option("--mixed-precision", help="float16 on a GPU.")] = False,
-    jobs: Annotated[int | None, Option(help="Threads. Default: one a core.")] = None,
+    jobs: options.Jobs = None,
     export: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Also write this .csv or .mat file.")
     ] = None,
     store: options.Store = None,
-    labels: options.Labels = None,
-    sheet: options.Sheet = None,
-    id_column: options.IdColumn = None,
-    label_column: options.LabelColumn = None,
-    patient_column: options.PatientColumn = None,
-    patients: options.Patients = "auto",
-    classes: options.Classes = "auto",
-    series: options.Series = None,
-    slices: options.Slices = None,
-    skip_unreadable: options.SkipUnreadable = False,
+    *,
+    scans: ScanOptions,
 ) -> None:
     """Extract CNN features. Run it again to resume, or to add new and changed images."""
     from featurelab.base.cache.locations import default_store
-    from featurelab.datasets.scans.images import load_images
     from featurelab.extractors.backbones.records import find_backbone
     from featurelab.extractors.extraction import Extraction
     from featurelab.extractors.store import FeatureStore, check_export
@@ -50,27 +43,11 @@ def extract(
         raise InputError(f"--out is {out}; end its name with .h5. For CSV or .mat, add --export.")
     for path in export or ():
         check_export(path)
-        if path.resolve() == (labels or data / "labels.csv").expanduser().resolve():
+        if path.resolve() == (scans.sheet_for(data) or data / "labels.csv").resolve():
             raise InputError(f"--export {path} would replace the label sheet; choose another name.")
     find_backbone(backbone)  # Before the images, which may take minutes to load.
     store = store or default_store()
-    found = load_images(
-        data,
-        labels,
-        sheet=sheet,
-        id_column=id_column,
-        label_column=label_column,
-        patient_column=patient_column,
-        patients=patients,
-        classes=classes,
-        series=series,
-        slices=slices,
-        skip_unreadable=skip_unreadable,
-        store=store,
-        verbose=True,
-    )
-    for note in found.notes:
-        echo(note, err=True)
+    found = options.load(data, scans, store, verbose=True)
     stages = [stage.strip() for stage in layers.split(",")]
     extraction = Extraction.resolve(
         backbone,

@@ -7,11 +7,13 @@ from typer import Argument, Option, echo
 
 from featurelab.base.errors import InputError
 from featurelab.cli import options
+from featurelab.datasets.scans.options import ScanOptions
 
 if TYPE_CHECKING:
     from featurelab.studies.run.outcome import Outcome
 
 
+@options.scan_options()
 def run(
     data: options.Data,
     out: Annotated[Path, Option(metavar="DIR", help="New folder, or this study's to resume it.")],
@@ -24,7 +26,7 @@ def run(
         Option("--set", metavar="KEY=VALUE", help="Change the recipe, as in pca.components=50."),
     ] = None,
     test: Annotated[Path | None, Option(metavar="DATA", help="Blind set of scans.")] = None,
-    test_labels: Annotated[Path | None, Option(help="Sheet of the blind set's labels.")] = None,
+    test_labels: options.TestLabels = None,
     positive: Annotated[str | None, Option(metavar="CLASS", help="The positive class.")] = None,
     folds: Annotated[str | None, Option(metavar="N|given", help="Folds to validate on.")] = None,
     holdout: Annotated[float | None, Option(help="Hold out this share, as in 0.2.")] = None,
@@ -38,22 +40,11 @@ def run(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Dask scheduler.")] = None,
     weights: Annotated[Path | None, Option(help="Weights file or folder; no download.")] = None,
     store: options.Store = None,
-    labels: options.Labels = None,
-    sheet: options.Sheet = None,
-    id_column: options.IdColumn = None,
-    label_column: options.LabelColumn = None,
-    patient_column: options.PatientColumn = None,
-    patients: options.Patients = "auto",
-    classes: options.Classes = "auto",
-    series: options.Series = None,
-    slices: options.Slices = None,
-    skip_unreadable: options.SkipUnreadable = False,
+    *,
+    scans: ScanOptions,
 ) -> None:
     """Extract, select, classify and report, with patients kept together. Run again to resume."""
-    from functools import partial
-
     from featurelab.base.cache.locations import default_store
-    from featurelab.datasets.scans.images import load_images
     from featurelab.evaluation.spreading import cluster
     from featurelab.studies.folders import check_folder
     from featurelab.studies.recipes.recipe import load_recipe, parse_change
@@ -76,24 +67,10 @@ def run(
     plan = plan.change(parse_change("\n".join(changes or ())))
 
     store = (store or default_store()).absolute()  # Workers have other working folders.
-    load = partial(
-        load_images,
-        patients=patients,
-        classes=classes,
-        series=series,
-        slices=slices,
-        skip_unreadable=skip_unreadable,
-        store=store,
-        verbose=True,
-    )
-    columns: dict[str, Any] = {"id_column": id_column, "label_column": label_column}
-    columns |= {"patient_column": patient_column, "sheet": sheet}
     with cluster(scheduler):
-        found = load(data.absolute() if scheduler else data, labels, **columns)
-        own_columns = columns if test_labels else {}
-        blind = load(test.absolute(), test_labels, **own_columns) if test else None
-        for note in found.notes + (blind.notes if blind else []):
-            echo(note, err=True)
+        found, blind = options.load(data, scans, store, verbose=True), None
+        if test:
+            blind = options.load(test, scans.for_blind_set(test, test_labels), store, verbose=True)
         study = Study(
             found,
             plan,
