@@ -24,12 +24,14 @@ def make_phantoms(
     Parameters
     ----------
     folder : str or Path
-    n_patients : int
+        Where to write them.
+    n_patients : int, default=60
         Patients in all, dealt in turn to the three classes, and to five folds.
-    slices : int
+    slices : int, default=5
         Slices of each patient.
-    seed : int
-    size : int
+    seed : int, default=0
+        The same seed draws the same pictures.
+    size : int, default=160
         The side of each picture.
 
     Returns

@@ -134,3 +134,9 @@ def test_a_set_larger_than_a_block_stays_whole(tmp_path, monkeypatch):
     for n in range(11):
         save(tmp_path / f"{n}.png", picture(0, 100 + n))
     assert audit(load_images(tmp_path, classes="none")).n_distinct == 1
+
+
+def test_an_audit_of_distinct_images_reads_no_file(tmp_path):
+    data = load_images(save_pictures(tmp_path / "set", "a/1.png", "a/2.png", "b/1.png"))
+    shutil.rmtree(tmp_path / "set")
+    assert audit(data).n_distinct == 3

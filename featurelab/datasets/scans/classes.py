@@ -6,22 +6,16 @@ from featurelab.base.errors import InputError
 from featurelab.datasets.scans.formats import decode
 from featurelab.datasets.scans.formats.common import Header
 from featurelab.datasets.scans.labels import SheetRow
-from featurelab.datasets.scans.names import (
-    case_of,
-    sequence_of,
-    subject_of,
-)
+from featurelab.datasets.scans.names import case_of, sequence_of, subject_of
 from featurelab.datasets.scans.places import Place
 from featurelab.datasets.scans.survey import Slice
-
-CLASS_SOURCES = ("auto", "folders", "sequence", "tumour", "none")
 
 
 def find_classes(
     source: str,
     slices: Sequence[Slice],
     places: Sequence[Place],
-    entries: Sequence[SheetRow],
+    rows: Sequence[SheetRow],
     masks: Sequence[Header],
     notes: list[str],
 ) -> list[str]:
@@ -32,8 +26,8 @@ def find_classes(
     if source == "tumour":
         return _tumour_presence(slices, masks)
     if source == "auto":
-        if entries and entries[0].label is not None:
-            return [entry.label or "" for entry in entries]
+        if rows and rows[0].label is not None:
+            return [row.label or "" for row in rows]
         if all(header.label for header in headers):
             return [header.label for header in headers]
         if _are_cases(headers, places):

@@ -8,16 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from featurelab.base.checks import check_choice
 from featurelab.base.errors import InputError
-from featurelab.datasets.scans.classes import CLASS_SOURCES, find_classes
+from featurelab.base.notes import warn_of
+from featurelab.datasets.scans.classes import find_classes
 from featurelab.datasets.scans.discovery import SHEETS, Log, Stack, make_stacks, read_headers, walk
-from featurelab.datasets.scans.groups import given_folds, make_groups, note_split, note_weak_groups
+from featurelab.datasets.scans.groups import Grouping, group_images
 from featurelab.datasets.scans.labels import Labels, SheetRow, join_labels
-from featurelab.datasets.scans.names import SIDES
-from featurelab.datasets.scans.patients import PATIENT_SOURCES, find_patients
+from featurelab.datasets.scans.options import ScanOptions
 from featurelab.datasets.scans.places import find_places
-from featurelab.datasets.scans.references import reference_array
+from featurelab.datasets.scans.references import object_array
 from featurelab.datasets.scans.survey import Slice, parse_range, survey
 from featurelab.datasets.tables.columns import some, unify
 
@@ -47,6 +46,8 @@ class ImageSet:
         The files that `skip_unreadable` left out.
     notes : list of str
         What was skipped, unmatched or joined, in sentences for the user.
+    signatures, surveyed : ndarray
+        What the load saw of each image's pixels and header, which `audit` reuses.
     """
 
     images: np.ndarray
@@ -59,6 +60,8 @@ class ImageSet:
     split: np.ndarray | None = None
     unreadable: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    signatures: np.ndarray | None = None
+    surveyed: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.images)
@@ -97,33 +100,31 @@ def load_images(
     id_column, label_column, patient_column : str, optional
         The sheet's columns, where their names don't give them away. Ids may name files,
         folders, patients, accession numbers or series.
-    patients : {"auto", "folders", "none"}
+    patients : {"auto", "folders", "none"}, default="auto"
         "auto" takes ids from the sheet, then headers, then names.
-    classes : {"auto", "folders", "sequence", "tumour", "none"}
+    classes : {"auto", "folders", "sequence", "tumour", "none"}, default="auto"
         "auto" takes the sheet's labels, then the files' own, then the top folders, unless those
         are cases with a volume for each sequence. "tumour" reads presence from masks.
     series : str, optional
         Keep only these series: words, wildcards, numbers or UIDs, with commas between.
     slices : str or slice, optional
         Keep only these slices of each volume or series, as "START:STOP[:STEP]" from 0.
-    skip_unreadable : bool
+    skip_unreadable : bool, default=False
         Leave out unreadable files, instead of stopping with a list of them.
     store : str or Path, optional
         A cache folder. With one, loading again decodes only new or changed files.
-    verbose : bool
+    verbose : bool, default=False
         Show a progress bar.
 
     Returns
     -------
     ImageSet
     """
-    check_choice("classes option", classes, CLASS_SOURCES)
-    check_choice("patients option", patients, PATIENT_SOURCES)
+    columns = sheet, id_column, label_column, patient_column
+    options = ScanOptions(labels, *columns, patients, classes, series, slices, skip_unreadable)
     root, keep, log = Path(root).expanduser(), parse_range(slices), Log()
-    files = walk(root)
-    own = next((path for path, name in files if name.lower() == "labels.csv"), None)
-    table = Path(labels).expanduser() if labels else own
-    if not table and (sheet or id_column or label_column or patient_column):
+    files, table = walk(root), options.sheet_for(root)
+    if not table and options.names_columns:
         raise InputError(f"A sheet or column is named, but {root} has no labels.csv; add --labels.")
     if not table and (unused := [name for _, name in files if name.lower().endswith(SHEETS)]):
         log.notes.append(f"Used no sheet; to take labels from {some(unused, 3)}, add --labels.")
@@ -132,49 +133,38 @@ def load_images(
         scans, masks = read_headers(files, log, series)
         stacks, joined = make_stacks(scans), None
         if table and scans:
-            joined = join_labels(
-                table,
-                scans,
-                log.notes,
-                sheet=sheet,
-                id_column=id_column,
-                label_column=label_column,
-                patient_column=patient_column,
-                need_label=classes == "auto",
-            )
+            joined = join_labels(table, scans, options, log.notes)
             stacks = _listed_stacks(stacks, joined, log)
-        items, thumbnails = survey(stacks, log, keep, store, verbose)
+        items, signatures = survey(stacks, log, keep, store, verbose)
     log.check_readable(skip_unreadable)
-    _check_any(items, root, log)
 
-    entries: list[SheetRow] = []
+    rows: list[SheetRow] = []
     if joined:
-        found = [joined.entries.get(s.name) or joined.entries.get(s.header.name) for s in items]
-        items, thumbnails = _keep(found, items, thumbnails, log, _unlisted(joined))
-        entries = list(filter(None, found))
-        _check_any(items, root, log)
+        found = [joined.rows.get(s.name) or joined.rows.get(s.header.name) for s in items]
+        items, signatures = _keep(found, items, signatures, log, _unlisted(joined))
+        rows = list(filter(None, found))
+    _check_any(items, root, log)
     places = find_places([item.header for item in items])
-    target = find_classes(classes, items, places, entries, masks, log.notes)
+    target = find_classes(classes, items, places, rows, masks, log.notes)
     if classes != "none":
-        items, thumbnails = _keep(target, items, thumbnails, log, "image(s) with no class")
-        places, entries = list(compress(places, target)), list(compress(entries, target))
+        items, signatures = _keep(target, items, signatures, log, "image(s) with no class")
+        places, rows = list(compress(places, target)), list(compress(rows, target))
         target = unify(list(filter(None, target)), "classes", log.notes)
         _check_classes(target, root, table)
 
-    people = find_patients(patients, items, places, entries, target, log.notes)
     shared_rows = joined is not None and not joined.by_file
-    units = [
-        person or (entries[row].id if shared_rows else items[row].stack)
-        for row, person in enumerate(people)
-    ]
-    groups = make_groups(items, thumbnails, units, target, log.notes)
-    note_weak_groups(people, groups, target, log.notes)
-    split = [place.side for place in places]
-    if entries and entries[0].split is not None:
-        split = [SIDES.get(side, side) for side in ((e.split or "").lower() for e in entries)]
-    note_split(split, groups, log.notes)
-    folds, moved = given_folds(entries, groups, log.notes)
-    return _image_set(items, target, groups, people, log, folds, moved, split)
+    grouping = group_images(
+        items,
+        signatures,
+        places,
+        rows,
+        target,
+        log.notes,
+        patients=patients,
+        shared_rows=shared_rows,
+    )
+    warn_of(log.notes)
+    return _image_set(items, signatures, target, grouping, log)
 
 
 def find_images(
@@ -189,42 +179,45 @@ def find_images(
     """List the images in files and folders, to predict on.
 
     Names start with the paths as given. There are no labels and no search for copies: each
-    picture, volume or series is its own group. The options are those of `load_images`.
+    picture, volume or series is its own group.
+
+    Parameters
+    ----------
+    paths : str, Path or iterable of them
+        Files and folders.
+    series, slices, skip_unreadable, store, verbose
+        As for `load_images`, with the same defaults.
+
+    Returns
+    -------
+    ImageSet
     """
     roots = [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
     keep, log = parse_range(slices), Log()
     files = dict(file for root in roots for file in walk(root, root.as_posix()))
     with warnings.catch_warnings(action="ignore"):
         scans, _ = read_headers(files.items(), log, series)
-        items, _ = survey(make_stacks(scans), log, keep, store, verbose)
+        items, signatures = survey(make_stacks(scans), log, keep, store, verbose)
     log.check_readable(skip_unreadable)
     _check_any(items, ", ".join(map(str, roots)), log)
-    people = [item.header.patient for item in items]
-    return _image_set(items, [""] * len(items), [item.stack for item in items], people, log)
+    people = np.array([item.header.patient for item in items])
+    groups = np.array([item.stack for item in items])
+    grouping = Grouping(groups, people if any(people) else None, None, None, None)
+    return _image_set(items, signatures, [""] * len(items), grouping, log)
 
 
 def _image_set(
-    items: list[Slice],
-    target: list[str],
-    groups: list[str],
-    people: list[str],
-    log: Log,
-    folds: np.ndarray | None = None,
-    moved: np.ndarray | None = None,
-    split: Sequence[str] = (),
+    items: list[Slice], signatures: np.ndarray, target: list[str], grouping: Grouping, log: Log
 ) -> ImageSet:
-    images = [item.reference(group) for item, group in zip(items, groups, strict=True)]
     return ImageSet(
-        images=reference_array(images),
+        images=object_array(map(Slice.reference, items, grouping.groups.tolist())),
         target=np.array(target),
-        groups=np.array(groups),
-        files=np.array([image.name for image in images]),
-        folds=folds,
-        moved=moved,
-        patients=np.array(people) if any(people) else None,
-        split=np.array(split) if any(split) else None,
+        files=np.array([item.name for item in items]),
+        **grouping._asdict(),
         unreadable=sorted(log.unreadable),
         notes=log.sentences(),
+        signatures=signatures,
+        surveyed=object_array(items),
     )
 
 
@@ -244,12 +237,12 @@ def _listed_stacks(stacks: list[Stack], labels: Labels, log: Log) -> list[Stack]
 
 
 def _keep(
-    wanted: Sequence[object], items: list[Slice], thumbnails: np.ndarray, log: Log, others: str
+    wanted: Sequence[object], items: list[Slice], signatures: np.ndarray, log: Log, others: str
 ) -> tuple[list[Slice], np.ndarray]:
     if all(wanted):
-        return items, thumbnails
+        return items, signatures
     log.skipped[others] += [item.name for item, kept in zip(items, wanted, strict=True) if not kept]
-    return list(compress(items, wanted)), thumbnails[list(map(bool, wanted))]
+    return list(compress(items, wanted)), signatures[list(map(bool, wanted))]
 
 
 def _check_any(items: list[Slice], where: object, log: Log) -> None:

@@ -10,13 +10,8 @@ from typing import NamedTuple
 
 from featurelab.base.errors import InputError
 from featurelab.datasets.scans.formats.common import Header
-from featurelab.datasets.scans.names import (
-    case_of,
-    folders_of,
-    stem_of,
-    subject_of,
-    without_suffix,
-)
+from featurelab.datasets.scans.names import case_of, folders_of, stem_of, subject_of, without_suffix
+from featurelab.datasets.scans.options import ScanOptions
 from featurelab.datasets.tables.columns import (
     choose_column,
     find_column,
@@ -62,75 +57,60 @@ class Labels:
     """Rows by the name of a file, or of one slice."""
 
     path: Path
-    entries: dict[str, SheetRow]
+    rows: dict[str, SheetRow]
     files: set[str]
     by_file: bool
 
 
 def join_labels(
-    path: Path,
-    scans: Sequence[Header],
-    notes: list[str],
-    *,
-    sheet: str | None,
-    id_column: str | None,
-    label_column: str | None,
-    patient_column: str | None,
-    need_label: bool,
+    path: Path, scans: Sequence[Header], options: ScanOptions, notes: list[str]
 ) -> Labels:
     """Match each row of a sheet to the files that it names."""
-    header, lines = read_sheet(path, sheet, notes)
-    rows = list(lines)
-    label = None
+    header, lines = read_sheet(path, options.sheet, notes)
+    rows, label, need_label = list(lines), None, options.classes == "auto"
     if need_label:
-        label = choose_column(path, header, "label", label_column, "--label-column")
-    patient = choose_column(path, header, "patient", patient_column, "--patient-column")
+        label = choose_column(path, header, "label", options.label_column, "--label-column")
+    patient = choose_column(path, header, "patient", options.patient_column, "--patient-column")
     fold, split = (choose_column(path, header, r, None, "new names") for r in ("fold", "split"))
 
-    ids = {
-        column: [cells[column] for _, cells in rows]
-        for column in range(len(header))
-        if column not in (label, fold, split)
-    }
-    if id_column is not None:
-        column = find_column(path, header, id_column)
-        ids = {column: [cells[column] for _, cells in rows]}
+    columns = [column for column in range(len(header)) if column not in (label, fold, split)]
+    if options.id_column is not None:
+        columns = [find_column(path, header, options.id_column)]
+    ids = {column: [cells[column] for _, cells in rows] for column in columns}
     column, kind, matches = _choose_join(path, header, ids, scans)
     if need_label and label is None:
         label = _only_other_column(path, header, {column, patient})
-    source = (
-        ", with no column of labels" if label is None else f", with labels from {header[label]!r}"
-    )
-    notes.append(f"Joined {path.name} on {header[column]!r}, by {kind}{source}.")
+    source = "no column of labels" if label is None else f"labels from {header[label]!r}"
+    notes.append(f"Joined {path.name} on {header[column]!r}, by {kind}, with {source}.")
 
     labels = Labels(path, {}, set(), kind == "file")
     unmatched, unlabelled, conflicts = [], [], []
     for (line, cells), found in zip(rows, matches, strict=True):
         fields = [None if i is None else cells[i] for i in (label, patient, fold, split)]
-        entry = SheetRow(fields[0], fields[1], fields[2], fields[3], cells[column], line)
+        row = SheetRow(fields[0], fields[1], fields[2], fields[3], cells[column], line)
         if not found:
-            unmatched.append(entry.id or f"line {line}")
-        elif entry.label is not None and is_missing(entry.label):
-            unlabelled.append(entry.id)
+            unmatched.append(row.id or f"line {line}")
+        elif row.label is not None and is_missing(row.label):
+            unlabelled.append(row.id)
         elif labels.by_file and len(found) > 1:
             raise InputError(
-                f"{path}, line {line}: {entry.id!r} could be any of "
+                f"{path}, line {line}: {row.id!r} could be any of "
                 f"{some(scan.name for scan in found)}; give paths from the data's folder."
             )
         else:
             for scan in found:
-                one_slice = labels.by_file and scan.slices > 1 and _split_slice(entry.id)[1]
-                earlier = labels.entries.setdefault(scan.name + (one_slice or ""), entry)
+                one_slice = labels.by_file and scan.slices > 1 and _split_slice(row.id)[1]
+                earlier = labels.rows.setdefault(scan.name + (one_slice or ""), row)
                 labels.files.add(scan.name)
-                if earlier is not entry and _meaning(earlier) != _meaning(entry):
-                    conflicts.append(f"{entry.id} (lines {earlier.line} and {line})")
+                if earlier is not row and _meaning(earlier) != _meaning(row):
+                    conflicts.append(f"{row.id} (lines {earlier.line} and {line})")
     if conflicts:
         listed = some(dict.fromkeys(conflicts), 20)
         raise InputError(
             f"{path} has conflicting rows for {listed}; keep one row for each, or "
             "join on another column with --id-column."
         )
-    if not labels.entries:
+    if not labels.rows:
         raise InputError(f"The label column of {path} is empty for every image; fill it in.")
     for skipped, why in ((unmatched, "match no image"), (unlabelled, "have no label")):
         if skipped:
@@ -138,8 +118,8 @@ def join_labels(
     return labels
 
 
-def _meaning(entry: SheetRow) -> list[str]:
-    return [fold_text(value or "") for value in entry[:4]]
+def _meaning(row: SheetRow) -> list[str]:
+    return [fold_text(value or "") for value in row[:4]]
 
 
 def _choose_join(

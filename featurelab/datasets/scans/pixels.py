@@ -28,6 +28,7 @@ def read_pixels(image: AnyImage) -> np.ndarray:
     Parameters
     ----------
     image : ImageRef, path or ndarray
+        One of `ImageSet.images`, a file that holds one picture, or its values.
 
     Returns
     -------
@@ -45,15 +46,31 @@ def read_pixels(image: AnyImage) -> np.ndarray:
                 f"{image} holds {len(volume.values)} slices; list them with find_images first."
             )
         pixels = to_uint8(volume.values[0])
-    height, width = square_shape(pixels.shape[0], pixels.shape[1], volume.aspect)
-    if (height, width) != pixels.shape[:2]:
-        return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BICUBIC))
+    pixels = square_pixels(pixels, volume.aspect)
     # A view would let the caller write into the shared volume.
     return pixels.copy() if len(volume.values) > 1 else np.ascontiguousarray(pixels)
 
 
+def square_pixels(pixels: np.ndarray, aspect: float) -> np.ndarray:
+    """Stretch uint8 pixels whose height is `aspect` times their width until they are square."""
+    height, width = square_shape(pixels.shape[0], pixels.shape[1], aspect)
+    if (height, width) == pixels.shape[:2]:
+        return pixels
+    return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BICUBIC))
+
+
 def image_key(image: AnyImage) -> str:
-    """Return a hash that changes whenever the image's pixels do."""
+    """Return a hash that changes whenever the image's pixels do.
+
+    Parameters
+    ----------
+    image : ImageRef, path or ndarray
+        As for `read_pixels`.
+
+    Returns
+    -------
+    key : str
+    """
     if isinstance(image, ImageRef):
         return image.key
     if isinstance(image, np.ndarray):

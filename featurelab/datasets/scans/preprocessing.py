@@ -20,13 +20,13 @@ class Preprocessing:
 
     Parameters
     ----------
-    size : int
+    size : int, default=224
         The side of the result. Images are padded with black to keep their aspect.
-    crop : bool
+    crop : bool, default=False
         Crop to the head, the largest bright region.
-    denoise : {None, "tv", "nlm", "tv+nlm"}
+    denoise : {None, "tv", "nlm", "tv+nlm"}, default=None
         Total-variation denoising, non-local means, or one after the other.
-    normalize : bool
+    normalize : bool, default=False
         Stretch each image's intensities over the whole range.
     """
 

@@ -1,6 +1,6 @@
 """Light references to images, which scikit-learn can index and pickle."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -58,6 +58,6 @@ def file_stamp(path: Path) -> int:
     return status.st_mtime_ns + status.st_size
 
 
-def reference_array(references: Sequence[ImageRef]) -> np.ndarray:
-    """Return references as a 1-D object array."""
-    return np.fromiter(references, dtype=object, count=len(references))
+def object_array(values: Iterable[object]) -> np.ndarray:
+    """Return values as a 1-D object array, even where they are tuples."""
+    return np.fromiter(values, dtype=object)

@@ -1,27 +1,27 @@
-"""One pass over the pixels, which proves them readable and leaves a thumbnail of each slice."""
+"""One pass over the pixels, which proves them readable and leaves a signature of each slice."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, compress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from featurelab.base.cache.keys import hash_file, hash_values
 from featurelab.base.cache.pieces import PieceStore
 from featurelab.base.errors import InputError
 from featurelab.base.progress import progress_bar
-from featurelab.base.threads import thread_count
+from featurelab.base.threads import worker_threads
+from featurelab.datasets.copies.signatures import SIGNATURE, SIGNATURE_VERSION, signature
 from featurelab.datasets.scans.discovery import Log, Stack
 from featurelab.datasets.scans.formats import UnreadableImageError, decode, reading
 from featurelab.datasets.scans.formats.common import MASKS, Header, check_size
 from featurelab.datasets.scans.intensity import find_window, to_uint8
+from featurelab.datasets.scans.pixels import square_pixels
 from featurelab.datasets.scans.references import ImageRef, Window, content_key, file_stamp
 
-THUMBNAIL = 32
-_ROW = np.dtype([("thumbnail", "u1", (THUMBNAIL, THUMBNAIL)), ("window", "f8", 2), ("mask", "?")])
-_FOLDER = "thumbnails-1"
+_ROW = np.dtype([("signature", SIGNATURE), ("shape", "i4", 3), ("window", "f8", 2), ("mask", "?")])
+_FOLDER = f"survey-1-{SIGNATURE_VERSION}"
 _CHUNK = 1024
 _MAX_MASK_VALUE = 8
 
@@ -35,6 +35,7 @@ class Slice(NamedTuple):
     key: str
     window: Window | None
     stamp: int
+    shape: tuple[int, ...]  # The height, width and channels of its pixels.
 
     @property
     def name(self) -> str:
@@ -73,42 +74,41 @@ class _Job:
                 if header.shape:
                     with reading(header.path):
                         check_size(len(self.files), *header.shape)
-                volumes.append(decode(header.path).values)
+                volumes.append(decode(header.path))
             except UnreadableImageError as error:
                 self.failures[header.name] = error.reason
         self.files = [file for file in self.files if file[0].name not in self.failures]
 
-        planes = [plane for volume in volumes for plane in volume]
+        planes = [(plane, volume.aspect) for volume in volumes for plane in volume.values]
         self.rows, window = np.zeros(len(planes), _ROW), None
         if len(planes) > 1:
-            values = np.concatenate([volume.ravel(order="K") for volume in volumes])
+            values = np.concatenate([volume.values.ravel(order="K") for volume in volumes])
             self.rows["mask"] = _is_mask(values)
             window = None if values.dtype == np.uint8 else find_window(values)
         self.rows["window"] = window or np.nan
-        for row, plane in zip(self.rows, planes, strict=True):
-            row["thumbnail"] = make_thumbnail(to_uint8(plane, window))
+        for row, (plane, aspect) in zip(self.rows, planes, strict=True):
+            pixels = square_pixels(to_uint8(plane, window), aspect)
+            row["signature"], row["shape"] = signature(pixels), np.atleast_3d(pixels).shape
 
     def slices(self) -> Iterator[Slice]:
         low, high = self.rows["window"][0].tolist()
         window = None if np.isnan(low) else (low, high)
+        shapes = map(tuple, self.rows["shape"].tolist())
         for header, stamp, digest in self.files:
             for index in range(header.slices) if header.slices > 1 else [None]:
                 key = content_key(digest, index, window)
-                yield Slice(header, self.files[0][0].name, index, key, window, stamp)
+                yield Slice(header, self.files[0][0].name, index, key, window, stamp, next(shapes))
 
 
 def survey(
     stacks: list[Stack], log: Log, keep: slice, store: str | Path | None, verbose: bool
 ) -> tuple[list[Slice], np.ndarray]:
-    """Return the slices that are worth using, and their thumbnails."""
+    """Return the slices that are worth using, and their signatures."""
     cache = None if store is None else PieceStore(Path(store) / _FOLDER)
     total = sum(map(_length, stacks))
     slices: list[Slice] = []
-    thumbnails = np.empty((total, THUMBNAIL, THUMBNAIL), dtype=np.uint8)
-    with (
-        ThreadPoolExecutor(thread_count()) as pool,
-        progress_bar("Checking images", total, verbose) as advance,
-    ):
+    signatures = np.empty(total, SIGNATURE)
+    with worker_threads() as pool, progress_bar("Checking images", total, verbose) as advance:
         for chunk in _chunks(stacks):
             jobs = [_Job(stack) for stack in chunk]
             missing = _read_cached(jobs, cache) if cache else jobs
@@ -118,11 +118,11 @@ def survey(
                 cache.write([key for job in missing for key in job.row_keys()], _as_bytes(rows))
             for job in jobs:
                 log.unreadable.update(job.failures)
-                for item, thumbnail in _worth_using(job, keep, log):
-                    thumbnails[len(slices)] = thumbnail
+                for item, row in _worth_using(job, keep, log):
+                    signatures[len(slices)] = job.rows["signature"][row]
                     slices.append(item)
             advance(sum(map(_length, chunk)))
-    return slices, thumbnails[: len(slices)]
+    return slices, signatures[: len(slices)]
 
 
 def parse_range(text: str | slice | None) -> slice:
@@ -136,12 +136,6 @@ def parse_range(text: str | slice | None) -> slice:
     except (ValueError, TypeError):
         raise InputError(f"slices is {text!r}; give START:STOP[:STEP], such as 40:120.") from None
     return chosen
-
-
-def make_thumbnail(pixels: np.ndarray) -> np.ndarray:
-    """Squeeze uint8 pixels into a small grey square."""
-    grey = Image.fromarray(pixels).convert("L")
-    return np.asarray(grey.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BILINEAR))
 
 
 def _length(stack: Stack) -> int:
@@ -164,32 +158,29 @@ def _as_bytes(rows: np.ndarray) -> np.ndarray:
 def _read_cached(jobs: list[_Job], cache: PieceStore) -> list[_Job]:
     """Give each job its stored rows, and return the jobs that lack any."""
     keys = [job.row_keys() for job in jobs]
-    rows = np.zeros(sum(map(len, keys)), _ROW)
-    found = cache.read([key for own in keys for key in own], _as_bytes(rows)).tolist()
-    missing, start = [], 0
-    for job, own in zip(jobs, keys, strict=True):
-        job.rows = rows[start : start + len(own)]
-        if not all(found[start : start + len(own)]):
-            missing.append(job)
-        start += len(own)
-    return missing
+    ends = np.cumsum([len(job_keys) for job_keys in keys])
+    rows = np.zeros(ends[-1], _ROW)
+    found = cache.read(list(chain.from_iterable(keys)), _as_bytes(rows))
+    for job, stored in zip(jobs, np.split(rows, ends[:-1]), strict=True):
+        job.rows = stored
+    return list(compress(jobs, (not stored.all() for stored in np.split(found, ends[:-1]))))
 
 
-def _worth_using(job: _Job, keep: slice, log: Log) -> Iterator[tuple[Slice, np.ndarray]]:
+def _worth_using(job: _Job, keep: slice, log: Log) -> Iterator[tuple[Slice, int]]:
     if not job.files:
         return
-    slices, thumbnails = list(job.slices()), job.rows["thumbnail"]
+    slices = list(job.slices())
     if len(slices) == 1:  # A lone picture is the user's own choice, blank or not.
-        yield slices[0], thumbnails[0]
+        yield slices[0], 0
     elif job.rows["mask"][0]:
         log.skipped[MASKS].append(slices[0].stack)
     else:
-        blank = _are_blank(thumbnails)
+        blank = _are_blank(job.rows["signature"]["thumbnail"])
         for index in range(len(slices))[keep]:
             if blank[index]:
                 log.skipped["blank slice(s)"].append(slices[index].name)
             else:
-                yield slices[index], thumbnails[index]
+                yield slices[index], index
 
 
 def _is_mask(values: np.ndarray) -> bool:

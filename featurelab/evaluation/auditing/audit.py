@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from featurelab.base.errors import InputError
+from featurelab.base.progress import progress_bar
 from featurelab.datasets.copies.confirmation import confirm_copies
 from featurelab.datasets.copies.search import Sets, first_rows, has_detail, join_copies
 from featurelab.datasets.scans.images import ImageSet
 from featurelab.datasets.scans.references import ImageRef
-from featurelab.datasets.scans.traits import Traits, read_traits
 from featurelab.datasets.tables.columns import fold_text
 from featurelab.evaluation.auditing.shortcuts import Shortcut, find_shortcuts
 
@@ -110,7 +111,7 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
         From `load_images`. Its "test" side, if it has one, is checked against the rest.
     test : ImageSet, optional
         A blind set, checked against all of `data`. A patient id means one person in both.
-    verbose : bool
+    verbose : bool, default=False
         Show a progress bar.
 
     Returns
@@ -118,18 +119,21 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
     Audit
     """
     parts = [data] if test is None else [data, test]
-    images, files, target, patients = (
-        _column(parts, name) for name in ("images", "files", "target", "patients")
-    )
-    rows = np.arange(len(images))
-    traits, thumbnails = read_traits(images, verbose)
-    twins, looks, originals = _find_copies(images, thumbnails, traits)
+    if any(part.signatures is None or len(part.signatures) != len(part) for part in parts):
+        raise InputError("These images lack their signatures; get them from load_images.")
+    names = "images", "files", "target", "patients", "signatures", "surveyed"
+    images, files, target, patients, signatures, surveyed = (_column(parts, n) for n in names)
+    rows, thumbnails, roots = np.arange(len(images)), signatures["thumbnail"], [*map(_root, images)]
+    volumes = first_rows(zip(roots, (item.stack for item in surveyed), strict=True))
+    with progress_bar("Auditing images", len(rows), verbose) as advance:
+        twins, looks, originals = _find_copies(images, thumbnails, volumes)
+        advance(len(rows))
     copies = _members(originals)
     conflicts = [own for own in copies if len(set(map(fold_text, target[own])) - {""}) > 1]
 
     # Groups are named after files, and two folders may use one name for different files.
     people = Sets(len(rows))
-    people.join(rows, first_rows(zip(map(_root, images), _column(parts, "groups"), strict=True)))
+    people.join(rows, first_rows(zip(roots, _column(parts, "groups"), strict=True)))
     people.join(rows, first_rows(map(fold_text, patients)))
     # A blank picture that many patients share is no reason to join them.
     people.join(rows, np.where(has_detail(thumbnails), looks, rows))
@@ -158,7 +162,7 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
         n_validation_in_train=int(validated.sum()),
         test_in_train=seen[held_out] if held_out.any() else None,
         class_counts=dict(sorted(Counter(filter(None, data.target.tolist())).items())),
-        shortcuts=find_shortcuts(traits[: len(data)], data.target, groups[: len(data)]),
+        shortcuts=find_shortcuts(surveyed[: len(data)], data.target, groups[: len(data)]),
         details={
             "copies": [files[own].tolist() for own in copies],
             "conflicts": [files[own].tolist() for own in conflicts],
@@ -171,14 +175,14 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
 
 
 def _find_copies(
-    images: np.ndarray, thumbnails: np.ndarray, traits: list[Traits]
+    images: np.ndarray, thumbnails: np.ndarray, volumes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each image's first identical file, its first look-alike and its first copy."""
     rows, twins = np.arange(len(images)), first_rows(image.key for image in images)
     alike, same = Sets(len(rows)), Sets(len(rows))
     for sets in (alike, same):
         sets.join(rows, twins)
-    join_copies(thumbnails, alike, first_rows(own.volume for own in traits))
+    join_copies(thumbnails, alike, volumes)
     looks = alike.find(rows)
     confirm_copies(images, _members(np.where(twins == rows, looks, rows)), same)
     return twins, looks, same.find(rows)

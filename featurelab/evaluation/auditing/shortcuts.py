@@ -1,13 +1,14 @@
 """Labels that can be predicted without looking at the anatomy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from featurelab.base.groups.splits import GroupedFolds, group_codes
-from featurelab.datasets.scans.traits import Traits
+from featurelab.datasets.scans.names import sequence_of
+from featurelab.datasets.scans.survey import Slice
 
 _MIN_GAIN = 0.1
 _MIN_ERRORS = 3
@@ -23,7 +24,7 @@ class Shortcut(NamedTuple):
 
 
 def find_shortcuts(
-    traits: Sequence[Traits], target: np.ndarray, groups: np.ndarray
+    slices: Iterable[Slice], target: np.ndarray, groups: np.ndarray
 ) -> dict[str, Shortcut]:
     """Score each trait that varies, by a small tree cross-validated over whole groups."""
     y, codes = group_codes(target, len(target)), group_codes(groups, len(target))
@@ -36,13 +37,14 @@ def find_shortcuts(
     chance = 1 / len(groups_in_class)
     error = chance * np.sqrt(np.sum(chance * (1 - chance) / groups_in_class))
 
+    shapes, file_types, scanners, sequences = zip(*map(_traits, slices), strict=True)
     columns = {
-        "image size": np.array([(t.height, t.width, t.height / t.width) for t in traits]),
-        "file type": _codes([t.file_type for t in traits]),
-        "scanner": _codes([t.scanner for t in traits]),
-        "sequence": _codes([t.sequence for t in traits]),
+        "image size": np.array([(height, width, height / width) for height, width, _ in shapes]),
+        "file type": _codes(file_types),
+        "scanner": _codes(scanners),
+        "sequence": _codes(sequences),
     }
-    if all(t.sequence == label for t, label in zip(traits, target, strict=True)):
+    if list(sequences) == target.tolist():
         del columns["sequence"]  # Telling sequences apart is then the task itself.
     splits = list(GroupedFolds().split(y, y, codes))
     shortcuts = {}
@@ -60,5 +62,13 @@ def find_shortcuts(
     return shortcuts
 
 
-def _codes(values: list[str]) -> np.ndarray:
+def _traits(item: Slice) -> tuple[tuple[int, ...], str, str, str]:
+    """Return an image's shape, file type, scanner and sequence."""
+    header = item.header
+    kind = header.path.suffix.lower() if header.format == "pictures" else header.format
+    sequence = sequence_of(header) or header.description
+    return item.shape, f"{kind} {item.shape[2]}", header.scanner, sequence
+
+
+def _codes(values: tuple[str, ...]) -> np.ndarray:
     return np.unique(values, return_inverse=True)[1][:, None]

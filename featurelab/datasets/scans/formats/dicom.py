@@ -20,6 +20,7 @@ _LOCALISER = re.compile(r"locali[sz]er|scout|survey|topogram|3.?pl(ane)?.?loc", 
 _REPORT = re.compile(r"report|screen.?save|patient.?protocol", re.IGNORECASE)
 _SCANNER = ("Manufacturer", "ManufacturerModelName", "MagneticFieldStrength")
 _ROWS_AND_COLUMNS = 0x00280011
+_DEFLATED = uid.DeflatedExplicitVRLittleEndian.encode()
 _BLOCK_BYTES = 1 << 16  # Deflate unpacks to at most about a thousand times its size.
 # pydicom would try GDCM first, which prints its complaints itself. Lossless JPEG needs it.
 _DECODERS = {
@@ -72,9 +73,7 @@ def decode(path: Path) -> Volume:
 
 def _read(path: Path, stop_before_pixels: bool = False) -> pydicom.FileDataset:
     with path.open("rb") as file:
-        read_preamble(file, force=True)
-        meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
-        if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+        if _DEFLATED in file.read(_BLOCK_BYTES):
             _check_deflated(file)
         file.seek(0)
         return pydicom.dcmread(file, stop_before_pixels=stop_before_pixels, force=True)
@@ -82,6 +81,11 @@ def _read(path: Path, stop_before_pixels: bool = False) -> pydicom.FileDataset:
 
 def _check_deflated(file: BinaryIO) -> None:
     """Measure a file a block at a time, since pydicom unpacks all of it even for its header."""
+    file.seek(0)
+    read_preamble(file, force=True)
+    meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    if meta.get("TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
+        return
     inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
     while not inflater.eof and (packed := file.read(_BLOCK_BYTES)):
         block = inflater.decompress(packed)
@@ -137,8 +141,8 @@ def _depth(data: pydicom.Dataset) -> float:
 
 def _group(data: pydicom.Dataset, keyword: str, frame: int) -> Any:
     """Find the item that holds a frame's tags, which enhanced files nest in sequences."""
-    own = data.get("PerFrameFunctionalGroupsSequence", [])[frame : frame + 1]
-    for groups in (*own, *data.get("SharedFunctionalGroupsSequence", [])):
+    per_frame = data.get("PerFrameFunctionalGroupsSequence", [])[frame : frame + 1]
+    for groups in (*per_frame, *data.get("SharedFunctionalGroupsSequence", [])):
         if groups.get(keyword):
             return groups[keyword][0]
     return data
@@ -148,10 +152,8 @@ def _rescale(values: np.ndarray, data: pydicom.Dataset, frame: int) -> np.ndarra
     tags = _group(data, "PixelValueTransformationSequence", frame)
     if tags.get("ModalityLUTSequence"):
         return apply_modality_lut(values, tags)
-    slope, intercept = (
-        float(tags.get("RescaleSlope") or 1),
-        float(tags.get("RescaleIntercept") or 0),
-    )
+    slope = float(tags.get("RescaleSlope") or 1)
+    intercept = float(tags.get("RescaleIntercept") or 0)
     return values if (slope, intercept) == (1, 0) else values.astype(np.float32) * slope + intercept
 
 
