@@ -1,16 +1,17 @@
 """A classifier's input in a graph."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from onnx import TensorProto
 
 from featurelab.base.graph import Graph
 from featurelab.export.affine import Affine
 
 
-class Features:
+@dataclass
+class PendingFeatures:
     """A classifier's input, not yet computed, so that it can be folded into the first layer.
 
     Parameters
@@ -23,8 +24,10 @@ class Features:
     affine : Affine
     """
 
-    def __init__(self, graph: Graph, raw: str, dtype: Any, affine: Affine) -> None:
-        self.graph, self.raw, self.dtype, self.affine = graph, raw, dtype, affine
+    graph: Graph
+    raw: str
+    dtype: DTypeLike
+    affine: Affine
 
     def values(self) -> str:
         """Compute the features themselves."""
@@ -39,9 +42,8 @@ class Features:
     def _compute(self, affine: Affine) -> str:
         graph, x = self.graph, self.raw
         if not np.isnan(affine.fill).all():
-            x = graph.add(
-                "Where", graph.add("IsNaN", x), graph.constant(affine.fill, self.dtype), x
-            )
+            fill = graph.constant(affine.fill, self.dtype)
+            x = graph.add("Where", graph.add("IsNaN", x), fill, x)
         if affine.shift.any():
             x = graph.add("Sub", x, graph.constant(affine.shift, self.dtype))
         if affine.matrix is None and (affine.scale != 1).any():

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any, Self
+from typing import Any
 
 FORMAT_VERSION = 1
 KEY = "featurelab"
@@ -44,11 +44,3 @@ class Metadata:
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
-
-    @classmethod
-    def from_json(cls, text: str) -> Self:
-        """Raise NotImplementedError for another version of the format."""
-        fields = json.loads(text)
-        if (version := fields.pop("format_version")) != FORMAT_VERSION:
-            raise NotImplementedError(version)
-        return cls(**fields)

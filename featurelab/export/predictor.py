@@ -1,5 +1,6 @@
 """Running a model file. To start quickly, this imports neither scikit-learn, onnx nor pandas."""
 
+import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,8 @@ from featurelab.base.progress import progress_bar
 from featurelab.base.threads import shared_pool, thread_count
 from featurelab.datasets.scans.pixels import read_pixels
 from featurelab.datasets.scans.preprocessing import Preprocessing
-from featurelab.export.metadata import (
-    FORMAT_VERSION,
-    KEY,
-    OUTPUT,
-    TABLE_INPUT,
-    Metadata,
-    image_input,
-)
+from featurelab.export import metadata
+from featurelab.export.metadata import OUTPUT, TABLE_INPUT, Metadata, image_input
 from featurelab.extractors.runtimes.onnx import open_session
 
 _MAX_BYTES = 2**31  # Protobuf's own limit.
@@ -35,8 +30,23 @@ def load_model(path: str | Path, n_jobs: int | None = None, verbose: bool = Fals
         The file, or a run's folder that holds it as `model.onnx`.
     n_jobs : int, optional
         Threads; by default, one a core.
-    verbose : bool
+    verbose : bool, default=False
         Show a progress bar while predicting.
+
+    Returns
+    -------
+    Predictor
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from sklearn.datasets import load_iris
+    >>> from featurelab import export_model, load_model
+    >>> from featurelab.classifiers import make_classifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> path = export_model(make_classifier("logistic").fit(X, y), f"{tempfile.mkdtemp()}/m.onnx")
+    >>> load_model(path).predict(X[::50]).tolist()
+    [0, 1, 2]
     """
     return Predictor(*read_model(path), n_jobs, verbose)
 
@@ -68,9 +78,10 @@ class Predictor:
         self.n_jobs, self.verbose = n_jobs, verbose
         try:
             self._session = open_session(content, batch=1)
-            self.metadata = Metadata.from_json(
-                self._session.get_modelmeta().custom_metadata_map[KEY]
-            )
+            fields = json.loads(self._session.get_modelmeta().custom_metadata_map[metadata.KEY])
+            if (version := fields.pop("format_version")) != metadata.FORMAT_VERSION:
+                raise NotImplementedError(version)
+            self.metadata = Metadata(**fields)
             self.classes_ = np.array(self.metadata.classes)
             self.preprocessing = [Preprocessing(**steps) for steps in self.metadata.preprocessing]
             self._columns = np.array(self.metadata.columns, dtype=np.intp)
@@ -80,7 +91,7 @@ class Predictor:
         except NotImplementedError as version:
             raise InputError(
                 f"{name} has model format {version}, and this featurelab reads format "
-                f"{FORMAT_VERSION}; upgrade featurelab."
+                f"{metadata.FORMAT_VERSION}; upgrade featurelab."
             ) from None
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise InputError(

@@ -7,7 +7,6 @@ from sklearn.base import is_classifier
 from sklearn.decomposition import PCA, IncrementalPCA, TruncatedSVD
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import SelectorMixin
-from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion
 from sklearn.preprocessing import (
@@ -20,8 +19,9 @@ from sklearn.preprocessing import (
 from sklearn.utils.validation import check_is_fitted
 
 from featurelab.base.errors import InputError
-from featurelab.base.pipelines import pipeline_steps
+from featurelab.base.pipelines import Extractor, pipeline_steps
 from featurelab.export.affine import Affine
+from featurelab.selectors.fusion import SerialFusion
 
 
 def refusal(name: str, step: Any, reason: str) -> InputError:
@@ -29,7 +29,7 @@ def refusal(name: str, step: Any, reason: str) -> InputError:
     return InputError(f"The step {name!r} ({type(step).__name__}) can't be exported: {reason}.")
 
 
-class Plan:
+class ParsedPipeline:
     """What a pipeline computes.
 
     Attributes
@@ -47,14 +47,14 @@ class Plan:
         self.extractors: list[tuple[Any, range]] = []
         self.n_features = 0
         self.feature_names: list[str] | None = None
-        *transformers, (self.name, classifier) = _steps(model)
+        *transformers, (self.name, classifier) = pipeline_steps(model)
         features = None
         for name, step in transformers:
             features = self._apply(name, step, features)
-        if not hasattr(classifier, "predict") or not is_classifier(classifier):
+        if not is_classifier(classifier):
             raise refusal(self.name, classifier, "the last step must be a classifier")
         self.classifier = _fitted(self.name, classifier)
-        if hasattr(classifier, "onnx_graph"):  # A fine-tuned network is its own extractor.
+        if isinstance(classifier, Extractor):  # A fine-tuned network is its own extractor.
             features = self._apply(self.name, classifier, features)
         self.features = features or self._table(self.name, classifier)
 
@@ -72,7 +72,7 @@ class Plan:
         if type(step) is FunctionTransformer and step.func is None:
             return features
         _fitted(name, step)
-        if features is None and hasattr(step, "onnx_graph"):
+        if features is None and isinstance(step, Extractor):
             start = self.extractors[-1][1].stop if self.extractors else 0
             width = len(step.get_feature_names_out())
             self.extractors.append((step, range(start, start + width)))
@@ -87,20 +87,12 @@ class Plan:
             if transformer == "drop":
                 continue
             part = features
-            for inner, step in _steps(transformer, f"{name}__{label}"):
+            for inner, step in pipeline_steps(transformer, f"{name}__{label}"):
                 part = self._apply(inner, step, part)
             weight = (union.transformer_weights or {}).get(label, 1.0)
             parts.append((part or self._table(name, union)).rescale(0.0, weight))
         joined = Affine.side_by_side(parts)
-        return joined.take(union.keep_) if hasattr(union, "keep_") else joined
-
-
-def _steps(model: Any, name: str = "") -> list[tuple[str, Any]]:
-    steps = []
-    for inner, step in pipeline_steps(model, name):
-        frozen = isinstance(step, FrozenEstimator)
-        steps += _steps(step.estimator, inner) if frozen else [(inner, step)]
-    return steps
+        return joined.take(union.keep_) if isinstance(union, SerialFusion) else joined
 
 
 def _fitted(name: str, step: Any) -> Any:

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from featurelab.base.atomic import atomic_file
 from featurelab.base.errors import InputError
 from featurelab.base.graph import Graph
-from featurelab.export.features import Features
+from featurelab.export.features import PendingFeatures
 from featurelab.export.heads import add_classifier
 from featurelab.export.metadata import KEY, OUTPUT, TABLE_INPUT, Metadata, image_input
 from featurelab.export.predictor import Predictor
-from featurelab.export.steps import Plan
+from featurelab.export.steps import ParsedPipeline
 
 
 def export_model(pipeline: Any, path: str | Path) -> Path:
@@ -39,6 +39,16 @@ def export_model(pipeline: Any, path: str | Path) -> Path:
     ------
     InputError
         Naming the first step that can't be exported.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from sklearn.datasets import load_iris
+    >>> from featurelab import export_model
+    >>> from featurelab.classifiers import make_classifier
+    >>> model = make_classifier("logistic").fit(*load_iris(return_X_y=True))
+    >>> export_model(model, f"{tempfile.mkdtemp()}/model.onnx").name
+    'model.onnx'
     """
     path = Path(path)
     if path.is_dir():
@@ -52,31 +62,32 @@ def export_model(pipeline: Any, path: str | Path) -> Path:
 
 def model_content(pipeline: Any) -> bytes:
     """Return what `export_model` writes."""
-    plan, graph = Plan(pipeline), Graph()
-    classes = np.asarray(plan.classifier.classes_).tolist()
+    parsed, graph = ParsedPipeline(pipeline), Graph()
+    classes = np.asarray(parsed.classifier.classes_).tolist()
     classes = [label.item() if isinstance(label, np.generic) else label for label in classes]
-    used, order = np.unique(plan.features.columns, return_inverse=True)
-    if plan.extractors:
-        raw, preprocessing = _add_networks(graph, plan, used)
+    used, order = np.unique(parsed.features.columns, return_inverse=True)
+    if parsed.extractors:
+        raw, preprocessing = _add_networks(graph, parsed, used)
         metadata = Metadata(classes, preprocessing)
     else:
         raw = graph.input(TABLE_INPUT, onnx.TensorProto.DOUBLE, ["rows", len(used)])
-        names = plan.feature_names and [plan.feature_names[column] for column in used]
-        imputes = not np.isnan(plan.features.fill).any()
-        metadata = Metadata(classes, [], plan.n_features, used.tolist(), names, imputes)
+        names = parsed.feature_names and [parsed.feature_names[column] for column in used]
+        imputes = not np.isnan(parsed.features.fill).any()
+        metadata = Metadata(classes, [], parsed.n_features, used.tolist(), names, imputes)
     if not np.array_equal(order, np.arange(len(used))):
         raw = graph.add("Gather", raw, graph.constant(order, np.int64), axis=1)
-    features = Features(graph, raw, np.float32 if plan.extractors else np.float64, plan.features)
-    graph.output(OUTPUT, add_classifier(plan.name, plan.classifier, features), [len(classes)])
+    dtype = np.float32 if parsed.extractors else np.float64
+    features = PendingFeatures(graph, raw, dtype, parsed.features)
+    graph.output(OUTPUT, add_classifier(parsed.name, parsed.classifier, features), [len(classes)])
     model = graph.finish()
     onnx.helper.set_model_props(model, {KEY: metadata.to_json()})
     return model.SerializeToString()
 
 
-def _add_networks(graph: Graph, plan: Plan, used: NDArray) -> tuple[str, list[dict[str, Any]]]:
+def _add_networks(graph: Graph, parsed: ParsedPipeline, used: NDArray) -> tuple[str, list[dict]]:
     """Add each network that gives a column in use. Those that preprocess alike share an input."""
     outputs, preprocessing = [], []
-    for extractor, span in plan.extractors:
+    for extractor, span in parsed.extractors:
         columns = used[(used >= span.start) & (used < span.stop)] - span.start
         if not len(columns):
             continue

@@ -6,6 +6,7 @@ import onnx
 import pandas as pd
 import pytest
 from scipy.sparse import csr_array
+from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.decomposition import PCA, TruncatedSVD
@@ -29,6 +30,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from featurelab import InputError, export_model, load_model
 from featurelab.classifiers import CLASSIFIERS, make_classifier
+from featurelab.classifiers.training import StandardizedMember
 
 
 def table(n_classes=3):
@@ -110,6 +112,22 @@ def test_other_classifiers_export(classifier, n_classes, path):
 def test_steps_compose(steps, path):
     X, y = table()
     assert_same(clone(make_pipeline(*steps, make_classifier("cubic_svm"))).fit(X, y), X, path)
+
+
+class NearestMean(StandardizedMember):
+    def _fit(self, data):
+        self.weights_, self.bias_ = data.class_means.T, -np.square(data.class_means).sum(axis=1) / 2
+
+    def _standardized_proba(self, Z):
+        return softmax(Z @ self.weights_ + self.bias_, axis=1)
+
+    def onnx_output(self, features):
+        return features.graph.add("Softmax", features.dense(self.weights_, self.bias_))
+
+
+def test_a_new_classifier_exports_itself(path):
+    X, y = table()
+    assert_same(make_pipeline(PCA(6), NearestMean()).fit(X, y), X, path)
 
 
 def test_searches_and_frozen_steps_export(path):

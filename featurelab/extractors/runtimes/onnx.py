@@ -5,7 +5,7 @@ This module imports neither scikit-learn, onnx nor TensorFlow, to keep `predict`
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,8 +14,6 @@ from typing import Any
 import numpy as np
 
 from featurelab.base.threads import thread_count
-from featurelab.datasets.scans.pixels import read_pixels
-from featurelab.datasets.scans.preprocessing import Preprocessing
 
 
 def open_session(model: bytes | str | Path, threads: int = 1, batch: int | None = None) -> Any:
@@ -45,16 +43,6 @@ def run_image(session: Any, square: np.ndarray) -> list[np.ndarray]:
     """Return a session's outputs for one preprocessed image, without their batch axis."""
     outputs = session.run(None, {session.get_inputs()[0].name: square[None]})
     return [output[0] for output in outputs]
-
-
-def run_images(
-    session: Any, images: Iterable[Any], preprocessing: Preprocessing, n_jobs: int | None = None
-) -> Iterator[list[np.ndarray]]:
-    """Read, preprocess and run references, paths or arrays; yield their outputs in order."""
-    with image_threads(n_jobs) as pool:
-        yield from pool.map(
-            lambda image: run_image(session, preprocessing.apply(read_pixels(image))), images
-        )
 
 
 @contextmanager
