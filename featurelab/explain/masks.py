@@ -34,7 +34,10 @@ def heat_in_mask(heat: ArrayLike, mask: ArrayLike) -> Overlap | None:
 
     Parameters
     ----------
-    heat, mask : array-like of shape (height, width)
+    heat : array-like of shape (height, width)
+        A map with no negative value, such as `Explanation.heat`.
+    mask : array-like of shape (height, width)
+        Above zero inside the lesion.
 
     Returns
     -------
@@ -70,12 +73,12 @@ class Masks:
         if volume is None:
             return None
         count, height, width = volume.values.shape
-        own = (count, *square_shape(height, width, volume.aspect))
+        found = (count, *square_shape(height, width, volume.aspect))
         scan = (describe(image.path).slices, *shape[:2])
-        if own != scan:
+        if found != scan:
             raise InputError(
-                f"The mask {path} has {own} slices, rows and columns, and {image.name} has {scan}; "
-                "resample the mask to the scan."
+                f"The mask {path} has {found} slices, rows and columns, and {image.name} has "
+                f"{scan}; resample the mask to the scan."
             )
         plane = Image.fromarray(volume.values[image.index or 0])
         return np.asarray(plane.resize((shape[1], shape[0]), Image.Resampling.NEAREST))

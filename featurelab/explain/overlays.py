@@ -31,7 +31,19 @@ _OUTLINE = (0, 255, 255)
 
 
 def draw_overlay(explanation: Explanation, mask: NDArray | None = None) -> Image.Image:
-    """Return the image at its own size, tinted where it is hot, with a mask outlined in cyan."""
+    """Return the image at its own size, tinted where it is hot, with a mask outlined in cyan.
+
+    Parameters
+    ----------
+    explanation : Explanation
+        From `Explainer.explain`.
+    mask : ndarray of shape (height, width), optional
+        Above zero inside the lesion. By default nothing is outlined.
+
+    Returns
+    -------
+    PIL.Image.Image
+    """
     picture, heat = Image.fromarray(explanation.pixels).convert("RGB"), explanation.heat
     colours = Image.fromarray(colormaps["autumn"](heat, bytes=True)).convert("RGB")
     picture.paste(colours, mask=Image.fromarray((255 * _OPACITY * heat).astype(np.uint8)))
@@ -80,6 +92,7 @@ def write_explanations(
     Parameters
     ----------
     explainer : Explainer
+        The model, and the method of its maps.
     found : ImageSet
         From `find_images` or `load_images`.
     out : str or Path
@@ -88,8 +101,12 @@ def write_explanations(
         By default, each image's predicted class.
     masks : str or Path, optional
         A folder of masks named like the images. By default, they are sought in and beside each.
-    verbose : bool
+    verbose : bool, default=False
         Show a progress bar.
+
+    Returns
+    -------
+    Summary
     """
     out, finder = Path(out), Masks(masks)
     if out.exists() and not out.is_dir():

@@ -11,7 +11,7 @@ _MAX_CELLS = 16
 
 
 def place(grid: NDArray, pixels: NDArray, preprocessing: Preprocessing) -> NDArray[np.float32]:
-    """Spread `grid` over the image, undoing padding, resizing and cropping.
+    """Lay `grid` over the image, undoing padding, resizing and cropping.
 
     What the network never saw gets the lowest value.
     """
@@ -25,7 +25,7 @@ def place(grid: NDArray, pixels: NDArray, preprocessing: Preprocessing) -> NDArr
     cells = cells.resize((columns, rows), Image.Resampling.BILINEAR)
     box = tuple(unpadded * [columns, rows, columns, rows])
 
-    spread = np.asarray(cells.resize((width, height), Image.Resampling.BILINEAR, box))
-    placed = np.full(pixels.shape[:2], spread.min())
-    placed[seen] = spread
+    enlarged = np.asarray(cells.resize((width, height), Image.Resampling.BILINEAR, box))
+    placed = np.full(pixels.shape[:2], enlarged.min())
+    placed[seen] = enlarged
     return placed

@@ -1,21 +1,20 @@
 """One network at one size, with what is cached about it so that Keras is seldom needed."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from featurelab.base.atomic import atomic_file
 from featurelab.base.cache.keys import hash_file, hash_values
-from featurelab.base.cache.locations import cache_folder
 from featurelab.base.errors import InputError
 from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.extractors.backbones.models import build_backbone
-from featurelab.extractors.backbones.records import find_backbone
+from featurelab.extractors.backbones.records import BACKBONES, find_backbone
 from featurelab.extractors.backbones.weights import find_weights
+from featurelab.extractors.onnx.caching import cached_bytes, exported
 from featurelab.extractors.quiet import import_keras
 
 # Raise this whenever a builder or the export changes, so that no cache serves the old results.
@@ -47,9 +46,7 @@ class SizedBackbone:
     behaviour: str = ""
 
     @classmethod
-    def resolve(
-        cls, backbone: Any, size: int | None, weights: str | Path | None
-    ) -> "SizedBackbone":
+    def resolve(cls, backbone: Any, size: int | None, weights: str | Path | None) -> Self:
         """Find the weights of a named backbone, or check a user's model."""
         if isinstance(backbone, str):
             file = find_weights(backbone, weights)
@@ -72,7 +69,9 @@ class SizedBackbone:
     @property
     def key(self) -> str:
         """A hash of all that decides the stages' values."""
-        return hash_values(_VERSION, self.name, int(self.size), self.digest + self.behaviour)
+        record = BACKBONES.get(self.name)
+        design = self.behaviour or (record and asdict(record))
+        return hash_values(_VERSION, self.name, int(self.size), self.digest, design)
 
     def keras_model(self, mixed_precision: bool = False) -> Any:
         """Return a model from pixels to one map a stage, with channels last."""
@@ -81,31 +80,15 @@ class SizedBackbone:
 
     def shapes(self) -> list[Shape]:
         """Return the rows, columns and channels of each stage."""
-        path = cache_folder() / "graphs" / f"{self.key}.json"
-        try:
-            return [tuple(shape) for shape in json.loads(path.read_bytes())]
-        except (FileNotFoundError, ValueError):
-            shapes = [stage.shape[1:] for stage in self.keras_model().outputs]
-        with atomic_file(path) as temporary:
-            temporary.write_text(json.dumps(shapes))
-        return shapes
+
+        def measure() -> bytes:
+            return json.dumps([stage.shape[1:] for stage in self.keras_model().outputs]).encode()
+
+        return [tuple(shape) for shape in json.loads(cached_bytes(self.key, ".json", measure))]
 
     def graph(self) -> bytes:
-        """Return the ONNX graph of the stages, exporting it unless an intact one is cached."""
-        # Each is named by its own hash, since one with a flipped bit in its weights would load.
-        folder = cache_folder() / "graphs" / self.key
-        for path in folder.glob("*.onnx"):
-            graph = path.read_bytes()
-            if hash_values(graph) == path.stem:
-                return graph
-            path.unlink(missing_ok=True)
-
-        from featurelab.extractors.onnx.exporting import export_stages
-
-        graph = export_stages(self.keras_model()).SerializeToString()
-        with atomic_file(folder / f"{hash_values(graph)}.onnx") as temporary:
-            temporary.write_bytes(graph)
-        return graph
+        """Return the ONNX graph from float "planes" to the stages, all with channels first."""
+        return cached_bytes(self.key, ".onnx", lambda: exported(self.keras_model()))
 
 
 @lru_cache(maxsize=2)

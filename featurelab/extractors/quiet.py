@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ def silenced() -> Iterator[None]:
         os.close(stderr)
 
 
+@cache
 def import_keras() -> Any:
     """Import Keras. TensorFlow prints some lines before it reads its log level."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

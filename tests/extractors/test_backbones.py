@@ -2,6 +2,7 @@ import errno
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 
 import huggingface_hub
 import numpy as np
@@ -9,7 +10,9 @@ import pytest
 
 from featurelab import InputError
 from featurelab.extractors import BACKBONES, CNNExtractor, build_backbone
+from featurelab.extractors.backbones.records import BackboneUnavailableError
 from featurelab.extractors.backbones.weights import find_weights
+from featurelab.extractors.network import SizedBackbone
 
 CHECKED = [
     "efficientnet_b0",
@@ -44,7 +47,9 @@ def test_a_folder_of_weights_replaces_the_download(tmp_path, monkeypatch):
     assert find_weights("resnet18", tmp_path) == find_weights("resnet18", file) == file
     monkeypatch.setenv("FEATURELAB_WEIGHTS", str(tmp_path))
     assert find_weights("resnet18") == file
-    with pytest.raises(InputError, match=r"no weights for resnet34.*resnet34\.a1_in1k"):
+    with pytest.raises(
+        BackboneUnavailableError, match=r"no weights for resnet34.*resnet34\.a1_in1k"
+    ):
         CNNExtractor("resnet34").fit()
 
 
@@ -71,7 +76,9 @@ def test_no_network_gives_one_line_with_the_remedy(monkeypatch, keras):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: pytest.fail("retried"))
     monkeypatch.setattr(keras.applications.vgg16, "VGG16", unreachable)
     for name in ("resnet18", "vgg16"):
-        with pytest.raises(InputError, match=r"\ACan't download.*FEATURELAB_WEIGHTS.*\Z"):
+        with pytest.raises(
+            BackboneUnavailableError, match=r"\ACan't download.*FEATURELAB_WEIGHTS.*\Z"
+        ):
             build_backbone(name)
 
 
@@ -114,3 +121,19 @@ def test_an_application_gets_its_own_preprocessing_and_weights(keras, tmp_path):
     expected = model(keras.applications.vgg16.preprocess_input(images.astype("float32")))
     extractor = CNNExtractor("vgg16", size=32, weights=tmp_path, runtime="keras")
     np.testing.assert_allclose(extractor.fit_transform(images), expected[:, 0, 0], atol=1e-4)
+
+
+@pytest.mark.parametrize("change", [{"mean": (0, 0, 0)}, {"std": (1, 1, 1)}, {"arguments": ()}])
+def test_the_key_covers_the_whole_record(change, monkeypatch):
+    network = SizedBackbone("resnet18", 32, "weights", None)
+    before = network.key
+    monkeypatch.setitem(BACKBONES, "resnet18", replace(BACKBONES["resnet18"], **change))
+    assert network.key != before
+
+
+def test_an_unknown_network_is_told_from_a_misspelt_setting():
+    with pytest.raises(BackboneUnavailableError, match="Did you mean 'resnet18'"):
+        CNNExtractor("resnet19").fit()
+    with pytest.raises(InputError, match="pooling") as caught:
+        CNNExtractor("resnet18", pooling="average", size=32).fit()
+    assert not isinstance(caught.value, BackboneUnavailableError)

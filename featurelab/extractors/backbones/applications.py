@@ -4,8 +4,8 @@ from pathlib import Path
 
 import keras
 
-from featurelab.base.errors import InputError
 from featurelab.extractors.backbones.blocks import Tensor
+from featurelab.extractors.backbones.records import BackboneUnavailableError
 
 
 def build(pixels: Tensor, module: str, name: str, weights: Path | None) -> list[Tensor]:
@@ -19,7 +19,7 @@ def build(pixels: Tensor, module: str, name: str, weights: Path | None) -> list[
     except Exception as error:  # Keras reports a failed download as a plain Exception.
         if weights or type(error) is not Exception:
             raise
-        raise InputError(
+        raise BackboneUnavailableError(
             f"Can't download Keras's weights for {name}. Connect to the network, or copy its "
             f'"notop" weights file into a folder as {module}.h5 and set FEATURELAB_WEIGHTS to that '
             "folder."

@@ -18,7 +18,7 @@ _STAGES = (
 )
 
 
-def build(x: Tensor, width: float, depth: float, ported: bool = False) -> list[Tensor]:
+def build(x: Tensor, width: float, depth: float, ported: bool) -> list[Tensor]:
     """Return the stages of B0 scaled by `width` and `depth`."""
     padding, epsilon = ("same", 1e-3) if ported else ("even", 1e-5)
 

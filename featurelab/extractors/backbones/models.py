@@ -28,6 +28,7 @@ def build_backbone(name: str, size: int | None = None, weights: str | Path | Non
     Parameters
     ----------
     name : str
+        A key of `BACKBONES`.
     size : int, optional
         The side of the input; by default, the one that the weights were trained on.
     weights : str or Path, optional

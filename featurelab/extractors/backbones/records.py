@@ -3,6 +3,11 @@
 from dataclasses import dataclass
 
 from featurelab.base.checks import check_choice
+from featurelab.base.errors import InputError
+
+
+class BackboneUnavailableError(InputError):
+    """There is no such network, or its weights don't download or aren't where they should be."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,8 @@ class Backbone:
         That of the weights, as their publisher gives it.
     mean, std : tuple of float
         Of red, green and blue, on a scale from 0 to 1. Only timm's checkpoints use them.
+    patch : int
+        The side of a transformer's patches, to a multiple of which every size is rounded.
     """
 
     family: str
@@ -32,6 +39,12 @@ class Backbone:
     licence: str = "apache-2.0"
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
+    patch: int = 1
+
+
+def _efficientnet(checkpoint: str, size: int, width: float, depth: float) -> Backbone:
+    # timm has B6 and B7 only as ports from TensorFlow, with its padding and epsilon.
+    return Backbone("efficientnet", (width, depth, checkpoint.startswith("tf_")), checkpoint, size)
 
 
 def _application(module: str, name: str, size: int = 224) -> Backbone:
@@ -39,21 +52,14 @@ def _application(module: str, name: str, size: int = 224) -> Backbone:
 
 
 BACKBONES = {
-    "efficientnet_b0": Backbone("efficientnet", (1.0, 1.0), "efficientnet_b0.ra_in1k"),
-    "efficientnet_b1": Backbone("efficientnet", (1.0, 1.1), "efficientnet_b1.ft_in1k"),
-    "efficientnet_b2": Backbone("efficientnet", (1.1, 1.2), "efficientnet_b2.ra_in1k", 256),
-    "efficientnet_b3": Backbone("efficientnet", (1.2, 1.4), "efficientnet_b3.ra2_in1k", 288),
-    "efficientnet_b4": Backbone("efficientnet", (1.4, 1.8), "efficientnet_b4.ra2_in1k", 320),
-    "efficientnet_b5": Backbone(
-        "efficientnet", (1.6, 2.2), "efficientnet_b5.sw_in12k_ft_in1k", 448
-    ),
-    # timm has these two only as ports from TensorFlow, with its padding and epsilon.
-    "efficientnet_b6": Backbone(
-        "efficientnet", (1.8, 2.6, True), "tf_efficientnet_b6.aa_in1k", 528
-    ),
-    "efficientnet_b7": Backbone(
-        "efficientnet", (2.0, 3.1, True), "tf_efficientnet_b7.ra_in1k", 600
-    ),
+    "efficientnet_b0": _efficientnet("efficientnet_b0.ra_in1k", 224, 1.0, 1.0),
+    "efficientnet_b1": _efficientnet("efficientnet_b1.ft_in1k", 224, 1.0, 1.1),
+    "efficientnet_b2": _efficientnet("efficientnet_b2.ra_in1k", 256, 1.1, 1.2),
+    "efficientnet_b3": _efficientnet("efficientnet_b3.ra2_in1k", 288, 1.2, 1.4),
+    "efficientnet_b4": _efficientnet("efficientnet_b4.ra2_in1k", 320, 1.4, 1.8),
+    "efficientnet_b5": _efficientnet("efficientnet_b5.sw_in12k_ft_in1k", 448, 1.6, 2.2),
+    "efficientnet_b6": _efficientnet("tf_efficientnet_b6.aa_in1k", 528, 1.8, 2.6),
+    "efficientnet_b7": _efficientnet("tf_efficientnet_b7.ra_in1k", 600, 2.0, 3.1),
     "resnet18": Backbone("resnet", ((2, 2, 2, 2), False), "resnet18.a1_in1k"),
     "resnet34": Backbone("resnet", ((3, 4, 6, 3), False), "resnet34.a1_in1k"),
     "resnet50": Backbone("resnet", ((3, 4, 6, 3), True), "resnet50.a1_in1k"),
@@ -73,5 +79,8 @@ BACKBONES = {
 
 def find_backbone(name: str) -> Backbone:
     """Return the record of a named backbone."""
-    check_choice("backbone", name, BACKBONES)
+    try:
+        check_choice("backbone", name, BACKBONES)
+    except InputError as error:
+        raise BackboneUnavailableError(*error.args) from None
     return BACKBONES[name]

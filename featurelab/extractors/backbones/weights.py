@@ -4,8 +4,8 @@ import errno
 import os
 from pathlib import Path
 
-from featurelab.base.errors import InputError, WriteError
-from featurelab.extractors.backbones.records import find_backbone
+from featurelab.base.errors import WriteError
+from featurelab.extractors.backbones.records import BackboneUnavailableError, find_backbone
 from featurelab.extractors.quiet import silenced
 
 _FILE = "model.safetensors"
@@ -31,7 +31,7 @@ def find_weights(name: str, weights: str | Path | None = None) -> Path | None:
     for path in (place, *(place / file for file in names)):
         if path.is_file():
             return path
-    raise InputError(
+    raise BackboneUnavailableError(
         f"{place} has no weights for {name}. Name the weights file, or a folder that holds "
         f"{' or '.join(names)}."
     )
@@ -56,7 +56,7 @@ def _download(checkpoint: str) -> Path:
                 f"Can't write the weights to {hub.constants.HF_HUB_CACHE}: {error.strerror}. Free "
                 "some space, or point HF_HOME at a folder that you can write to."
             ) from error
-        raise InputError(
+        raise BackboneUnavailableError(
             f"Can't download the weights {repository} ({type(error).__name__}). Connect to the "
             f"network, or copy https://huggingface.co/{repository}/resolve/main/{_FILE} into a "
             f"folder as {checkpoint}.safetensors and set FEATURELAB_WEIGHTS to that folder."

@@ -13,6 +13,8 @@ from featurelab.base.graph import OPSETS
 from featurelab.extractors.onnx.translation import UnknownLayerError, translate
 from featurelab.extractors.quiet import import_keras, silenced
 
+keras = import_keras()
+
 
 def export_stages(model: Any) -> onnx.ModelProto:
     """Export a model from pixels to maps. Channels come first in the graph's input and outputs."""
@@ -24,14 +26,13 @@ def export_stages(model: Any) -> onnx.ModelProto:
 
 def _trace(model: Any) -> onnx.ModelProto:
     """Use Keras's export, which is slow but takes nearly any layer."""
-    keras = import_keras()
     if keras.config.backend() != "tensorflow":
         raise InputError(
             f"{model.name} has layers that only TensorFlow can export to ONNX. "
             'Set KERAS_BACKEND=tensorflow, or use runtime="keras".'
         )
     size = model.input_shape[1]
-    with silenced(), _plain_statistics(keras, model), tempfile.TemporaryDirectory() as folder:
+    with silenced(), _plain_statistics(model), tempfile.TemporaryDirectory() as folder:
         # The converter cancels these transposes against its own, which leaves none.
         planes = keras.Input((3, size, size), name="planes")
         maps = keras.tree.flatten(model(keras.ops.transpose(planes, (0, 2, 3, 1))))
@@ -55,7 +56,7 @@ def _trace(model: Any) -> onnx.ModelProto:
 
 
 @contextmanager
-def _plain_statistics(keras: Any, model: Any) -> Iterator[None]:
+def _plain_statistics(model: Any) -> Iterator[None]:
     """Hold `Normalization`'s statistics as arrays, since tensors export as inputs of the graph."""
     with ExitStack() as restore:
         layers = [model]

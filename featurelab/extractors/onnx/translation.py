@@ -15,6 +15,9 @@ import onnx
 from featurelab.base.graph import Graph
 from featurelab.extractors.quiet import import_keras
 
+keras = import_keras()
+_array = keras.ops.convert_to_numpy
+
 
 class UnknownLayerError(Exception):
     """A layer, or a setting of one, that has no rule here."""
@@ -44,24 +47,23 @@ def translate(model: Any) -> onnx.ModelProto:
 
 def _walk(graph: Graph, model: Any, given: list[Any], inputs: list[Map]) -> list[Map]:
     """Add a model's layers. Cloning is Keras's public way to visit them in order."""
-    keras = import_keras()
     flatten = keras.tree.flatten
     _known([x.ndim for x in given] == [x.ndim for x in model.inputs])
     starts = [keras.Input(x.shape[1:]) for x in given]  # The model's own may leave the size open.
-    maps = {id(tensor): own for tensor, own in zip(starts, inputs, strict=True)}
+    maps = dict(zip(map(id, starts), inputs, strict=True))
 
     def visit(layer: Any, *arguments: Any, **options: Any) -> Any:
         tensors, kind = flatten(arguments), type(layer)
         _known(kind.__module__.startswith("keras.") and all(id(x) in maps for x in tensors))
         _known(all(option is None or option is False for option in flatten(options)))
         _known(getattr(layer, "data_format", "channels_last") == "channels_last")
-        own, result = [maps[id(x)] for x in tensors], layer(*arguments, **options)
+        sources, result = [maps[id(x)] for x in tensors], layer(*arguments, **options)
         if isinstance(layer, keras.Model):
-            results = _walk(graph, layer, tensors, own)
+            results = _walk(graph, layer, tensors, sources)
         else:
             _known(kind.__name__ in _RULES)
             shape = Map.like("", result).shape
-            x = _RULES[kind.__name__](graph, layer, shape, *own)
+            x = _RULES[kind.__name__](graph, layer, shape, *sources)
             results = [Map(_activate(graph, layer, x), shape)]
         maps.update(zip(map(id, flatten(result)), results, strict=True))
         return result
@@ -76,12 +78,8 @@ def _known(condition: Any) -> None:
         raise UnknownLayerError
 
 
-def _array(tensor: Any) -> np.ndarray:
-    return import_keras().ops.convert_to_numpy(tensor)
-
-
 def _activate(graph: Graph, layer: Any, x: str) -> str:
-    functions = import_keras().activations
+    functions = keras.activations
     function = getattr(layer, "activation", functions.linear)
     if function is functions.linear:
         return x
@@ -152,7 +150,7 @@ def _batch_norm(graph: Graph, layer: Any, shape: tuple, x: Map) -> str:
 
 def _normalize(graph: Graph, layer: Any, shape: tuple, x: Map) -> str:
     _known(layer.axis in ((), (-1,), (3,)) and not layer.invert)
-    deviation = np.sqrt(_array(layer.variance)).ravel().clip(import_keras().config.epsilon())
+    deviation = np.sqrt(_array(layer.variance)).ravel().clip(keras.config.epsilon())
     return _scale(graph, x, 1 / deviation, -_array(layer.mean).ravel() / deviation)
 
 
@@ -166,15 +164,15 @@ def _relu(graph: Graph, layer: Any, shape: tuple, x: Map) -> str:
 def _merge(operator: str, graph: Graph, layer: Any, shape: tuple, *maps: Map) -> str:
     """Enlarge a squeeze-and-excite gate to its map's size, in place of broadcasting it."""
 
-    def spread(x: Map) -> str:
+    def enlarged(x: Map) -> str:
         if x.shape == shape or x.shape != (shape[0], 1, 1):
             return x.name
         plain: dict[str, Any] = {"coordinate_transformation_mode": "asymmetric"}
         scales = graph.constant([1, 1, *shape[1:]])
         return graph.add("Resize", x.name, "", scales, nearest_mode="floor", **plain)
 
-    _known(isinstance(layer, import_keras().Layer))  # keras.ops has operations of the same names.
-    return reduce(partial(graph.add, operator), map(spread, maps))
+    _known(isinstance(layer, keras.Layer))  # keras.ops has operations of the same names.
+    return reduce(partial(graph.add, operator), map(enlarged, maps))
 
 
 def _concatenate(graph: Graph, layer: Any, shape: tuple, *maps: Map) -> str:

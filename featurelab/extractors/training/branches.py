@@ -10,6 +10,7 @@ from featurelab.base.cache.keys import hash_values
 from featurelab.base.checks import check_count, require
 from featurelab.base.errors import InputError
 from featurelab.extractors.network import Shape, SizedBackbone
+from featurelab.extractors.onnx.caching import exported
 from featurelab.extractors.quiet import import_keras
 
 SMALL_CNN = "small_cnn"
@@ -85,21 +86,16 @@ def resolve_branches(
     backbones = list(backbone) if isinstance(backbone, list | tuple) else [backbone]
     valid = backbones and len(set(backbones)) == len(backbones)
     require("backbone", backbone, valid, "a backbone, or a list of different ones")
-    networks = {}
-    for each in backbones:
-        if each != SMALL_CNN:
-            networks[each] = SizedBackbone.resolve(each, size, weights)
-            size = networks[each].size
-    size = _SMALL_SIZE if size is None else size
     branches = []
-    for network in map(networks.get, backbones):
-        if network:
-            shapes = network.shapes()
-            frozen = 0 if stages == "all" else max(0, len(shapes) - int(stages))
-        else:
-            check_count("size", size, 4)
-            shapes, frozen = [(size // 2,) * 2 + (32,), (size // 4,) * 2 + (64,), (1, 1, 128)], 0
-        branches.append(Branch(network, int(size), shapes, frozen))
+    for each in (each for each in backbones if each != SMALL_CNN):
+        network = SizedBackbone.resolve(each, size, weights)
+        size, shapes = int(network.size), network.shapes()
+        frozen = 0 if stages == "all" else max(0, len(shapes) - int(stages))
+        branches.append(Branch(network, size, shapes, frozen))
+    if SMALL_CNN in backbones:
+        check_count("size", size := _SMALL_SIZE if size is None else size, 4)
+        shapes = [(size // 2,) * 2 + (32,), (size // 4,) * 2 + (64,), (1, 1, 128)]
+        branches.insert(backbones.index(SMALL_CNN), Branch(None, int(size), shapes, 0))
     return branches
 
 
@@ -157,8 +153,5 @@ class TunedBackbone(SizedBackbone):
         return keras.Model(pixels, stages)
 
     def graph(self) -> bytes:
-        from featurelab.extractors.onnx.exporting import export_stages
-
-        if not self.source.graph:
-            self.source.graph = export_stages(self.keras_model()).SerializeToString()
+        self.source.graph = self.source.graph or exported(self.keras_model())
         return self.source.graph
