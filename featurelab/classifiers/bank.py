@@ -1,7 +1,6 @@
 """The classifiers by name, modelled on MATLAB's Classification Learner presets."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from featurelab.base.checks import check_choice
 from featurelab.base.errors import InputError
-from featurelab.base.threads import limit_threads, thread_count
+from featurelab.base.threads import limit_threads, thread_count, worker_threads
 from featurelab.classifiers.discriminant import Discriminant
 from featurelab.classifiers.neighbors import NearestNeighbors
 from featurelab.classifiers.networks import Logistic, Network, epochs_as_budget
@@ -17,7 +16,7 @@ from featurelab.classifiers.svm import KernelSVM
 from featurelab.classifiers.training import Member, TrainingSet
 from featurelab.classifiers.trees import BaggedTrees, BoostedTrees, Tree
 
-_DEFAULTS: dict[str, Callable[[], Member]] = {
+_PRESETS: dict[str, Callable[[], Member]] = {
     "fine_tree": Tree,
     "linear_discriminant": Discriminant,
     "cubic_svm": KernelSVM,
@@ -27,9 +26,6 @@ _DEFAULTS: dict[str, Callable[[], Member]] = {
     "narrow_mlp": partial(Network, (10,)),
     "medium_mlp": partial(Network, (25,)),
     "wide_mlp": partial(Network, (100,)),
-}
-_PRESETS: dict[str, Callable[[], Member]] = {
-    **_DEFAULTS,
     "linear_svm": partial(KernelSVM, "linear"),
     "quadratic_svm": partial(KernelSVM, degree=2),
     "gaussian_svm": partial(KernelSVM, "rbf"),
@@ -40,8 +36,8 @@ _PRESETS: dict[str, Callable[[], Member]] = {
     ),
 }
 _SIDE_BY_SIDE_CELLS = 2**25
-DEFAULT_BANK = tuple(_DEFAULTS)
 CLASSIFIERS = tuple(_PRESETS)
+DEFAULT_BANK = CLASSIFIERS[:9]
 
 
 def make_classifier(name: str, **params: Any) -> Member:
@@ -52,12 +48,24 @@ def make_classifier(name: str, **params: Any) -> Member:
     name : str
         One of `CLASSIFIERS`.
     **params
-        Overrides of the preset. Every name takes `random_state`, even one that draws nothing.
+        Overrides of the preset. Every name takes `random_state` and `scaling`, even one that
+        draws nothing or scales nothing.
+
+    Returns
+    -------
+    classifier
+        Not yet fitted.
+
+    Examples
+    --------
+    >>> from featurelab.classifiers import make_classifier
+    >>> make_classifier("quadratic_svm", C=10)
+    KernelSVM(C=10, degree=2)
     """
     check_choice("classifier", name, CLASSIFIERS)
     model = _PRESETS[name]()
     known = model.get_params()
-    if unknown := params.keys() - known.keys() - {"random_state"}:
+    if unknown := params.keys() - known.keys() - {"random_state", "scaling"}:
         raise InputError(f"{name} has no parameter {min(unknown)!r}. It takes: {', '.join(known)}.")
     return model.set_params(**{key: params[key] for key in params.keys() & known.keys()})
 
@@ -68,6 +76,7 @@ def fit_bank(
     names: Iterable[str] = DEFAULT_BANK,
     groups: ArrayLike | None = None,
     random_state: int | None = 0,
+    scaling: str = "auto",
 ) -> dict[str, Member]:
     """Fit several classifiers, validating, scaling, binning and taking the covariance once.
 
@@ -76,33 +85,48 @@ def fit_bank(
     Parameters
     ----------
     X : array-like of shape (n_samples, n_features)
+        The training rows.
     y : array-like of shape (n_samples,)
-    names : iterable of str
-    groups : array-like of shape (n_samples,), optional
+        Their labels.
+    names : iterable of str, default=DEFAULT_BANK
+        Some of `CLASSIFIERS`.
+    groups : array-like of shape (n_samples,), default=None
         Kept whole by any member that splits its rows.
-    random_state : int or None
+    random_state : int or None, default=0
+        Every member's seed.
+    scaling : {"auto", "each", "shared"}, default="auto"
+        Give "shared" for PCA's scores, so that all columns are divided by one number. The others
+        divide each column by its own standard deviation.
 
     Returns
     -------
-    dict of name to fitted classifier
+    dict of str to classifier
+        Each name's fitted classifier.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from featurelab.classifiers import fit_bank
+    >>> X, y = load_wine(return_X_y=True)
+    >>> bank = fit_bank(X[::2], y[::2], ["cubic_svm", "logistic"])
+    >>> {name: model.score(X[1::2], y[1::2]) > 0.9 for name, model in bank.items()}
+    {'cubic_svm': True, 'logistic': True}
     """
-    models = {name: make_classifier(name, random_state=random_state) for name in names}
-    data = TrainingSet(X, y, groups)
+    models = {n: make_classifier(n, random_state=random_state, scaling=scaling) for n in names}
+    data = TrainingSet(X, y, groups, scaling)
     if len(models) > 1 and data.X.size <= _SIDE_BY_SIDE_CELLS:
-        _fit_side_by_side(list(models.values()), data)
-        return models
-    return {name: model.fit_shared(data) for name, model in models.items()}
+        _fit_side_by_side(models.values(), data)
+    else:
+        for model in models.values():
+            model.fit_shared(data)
+    return models
 
 
-def _fit_side_by_side(models: list[Member], data: TrainingSet) -> None:
+def _fit_side_by_side(models: Iterable[Member], data: TrainingSet) -> None:
     """Give each member a core, since one fit on a modest table spreads badly over several."""
     # Boosting is about half of the work, so it starts first and may use half of the cores.
     models = sorted(models, key=lambda model: not isinstance(model, BoostedTrees))
-    cores = thread_count()
-    pool = ThreadPoolExecutor(cores, initializer=limit_threads, initargs=(-(-cores // 2), "openmp"))
+    limit = partial(limit_threads, -(-thread_count() // 2), "openmp")
     # Warning filters are shared by all threads, so members can't safely restore their own.
-    with limit_threads(1, "blas"), epochs_as_budget():
-        try:
-            list(pool.map(lambda model: model.fit_shared(data), models))
-        finally:
-            pool.shutdown(cancel_futures=True)
+    with limit_threads(1, "blas"), epochs_as_budget(), worker_threads(initializer=limit) as pool:
+        list(pool.map(lambda model: model.fit_shared(data), models))

@@ -1,62 +1,81 @@
 """Linear discriminants, alone or on random subspaces of one shared covariance."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 from scipy.special import softmax
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_random_state
 
+from featurelab.base.checks import check_count, check_number, require
 from featurelab.base.threads import limit_threads
-from featurelab.classifiers.training import StandardizedMember, TrainingSet
+from featurelab.classifiers.training import ClassWeight, Seed, StandardizedMember, TrainingSet
 
 
+@dataclass(eq=False, repr=False)
 class Discriminant(StandardizedMember):
     """The mean probabilities of linear discriminants, each on a random share of the features.
 
     Parameters
     ----------
-    n_estimators : int
-    max_features : float in (0, 1]
+    n_estimators : int, default=1
+        How many discriminants to average.
+    max_features : float in (0, 1], default=1.0
         The share of the features that each discriminant sees.
-    ridge : float
+    ridge : float, default=0.01
         Added to the diagonal of the standardised covariance, so that it can always be inverted.
-    class_weight : dict, "balanced" or None
+    class_weight : dict or "balanced", default=None
         Multiplies the class priors.
-    random_state : int, RandomState or None
+    random_state : int, RandomState or None, default=0
+        Draws each discriminant's features.
+    scaling : {"auto", "each", "shared"}, default="auto"
+        "each" divides each column by its own standard deviation. "shared" divides all by one
+        number, which suits PCA's scores. "auto" is "each", unless `featurelab.fit` finds a PCA
+        before the classifier.
 
     Attributes
     ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    mean_, scale_ : ndarray of shape (n_features,)
+        What is taken from each column, and what it is then divided by.
     weights_ : ndarray of shape (n_features, n_estimators * n_classes)
+        From standardised rows to each discriminant's score for each class.
     bias_ : ndarray of shape (n_estimators * n_classes,)
+        Added to those scores.
+
+    See Also
+    --------
+    Logistic : A linear classifier that assumes no distribution of the features.
+
+    References
+    ----------
+    .. [1] T. K. Ho, "The random subspace method for constructing decision forests", IEEE
+       Transactions on Pattern Analysis and Machine Intelligence 20(8), 1998.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from featurelab.classifiers import Discriminant
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = Discriminant(n_estimators=30, max_features=0.5).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 1,
-        max_features: float = 1.0,
-        ridge: float = 0.01,
-        class_weight: Any = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.max_features = max_features
-        self.ridge = ridge
-        self.class_weight = class_weight
-        self.random_state = random_state
+    n_estimators: int = 1
+    max_features: float = 1.0
+    ridge: float = 0.01
+    class_weight: ClassWeight = None
+    random_state: Seed = 0
+    scaling: str = "auto"
 
     def _fit(self, data: TrainingSet) -> None:
-        check_scalar(self.n_estimators, "n_estimators", (int, np.integer), min_val=1)
-        check_scalar(self.ridge, "ridge", (int, float), min_val=0, include_boundaries="neither")
-        share = check_scalar(
-            self.max_features,
-            "max_features",
-            (int, float),
-            min_val=0,
-            max_val=1,
-            include_boundaries="right",
-        )
+        share = self.max_features
+        check_count("n_estimators", self.n_estimators, 1)
+        check_number("ridge", self.ridge, 1e-300, np.inf)
+        require("max_features", share, 0 < share <= 1, "a share above 0, and up to 1")
         n_features, rng = data.X.shape[1], check_random_state(self.random_state)
         weights = np.zeros((n_features, self.n_estimators, len(data.classes)))
         for index in range(self.n_estimators):
@@ -73,7 +92,7 @@ class Discriminant(StandardizedMember):
         if len(columns) <= len(data.X):
             return self._ridge_solve(data.covariance[columns].take(columns, axis=1), means)
         # Woodbury's identity: a wide table's covariance is never formed.
-        rows = data.residuals().take(columns, axis=1) / np.sqrt(np.float64(len(data.X)))
+        rows = data.residuals(slice(None), columns) / np.sqrt(np.float64(len(data.X)))
         with limit_threads(1, "blas"):  # NumPy's threads and SciPy's would fight for the cores.
             return (means - rows.T @ self._ridge_solve(rows @ rows.T, rows @ means)) / self.ridge
 
@@ -82,6 +101,6 @@ class Discriminant(StandardizedMember):
         factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
         return cho_solve(factor, targets, check_finite=False)
 
-    def _standardized_proba(self, Z: NDArray) -> NDArray:
-        scores = (Z @ self.weights_ + self.bias_).reshape(len(Z), -1, len(self.classes_))
+    def _proba(self, X: NDArray) -> NDArray:
+        scores = (X @ self.weights_ + self.bias_).reshape(len(X), -1, len(self.classes_))
         return softmax(scores.astype(np.float64), axis=2).mean(axis=1)

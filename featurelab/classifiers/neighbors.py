@@ -1,41 +1,77 @@
 """Nearest neighbours by one matrix product."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import check_scalar
 
-from featurelab.classifiers.training import StandardizedMember, TrainingSet, row_blocks
+from featurelab.base.checks import check_count, require
+from featurelab.classifiers.training import (
+    StandardizedMember,
+    TrainingSet,
+    row_blocks,
+)
 
 
+@dataclass(eq=False, repr=False)
 class NearestNeighbors(StandardizedMember):
     """The vote of the nearest standardised training rows. Of equally near rows, the first wins.
 
     Parameters
     ----------
-    n_neighbors : int
+    n_neighbors : int, default=1
+        How many rows vote.
+    scaling : {"auto", "each", "shared"}, default="auto"
+        "each" divides each column by its own standard deviation. "shared" divides all by one
+        number, which suits PCA's scores. "auto" is "each", unless `featurelab.fit` finds a PCA
+        before the classifier.
 
     Attributes
     ----------
-    rows_ : ndarray of shape (n_samples, n_features), standardised
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    mean_, scale_ : ndarray of shape (n_features,)
+        What is taken from each column, and what it is then divided by.
+    rows_ : ndarray of shape (n_samples, n_features)
+        The training rows, standardised.
     bias_ : ndarray of shape (n_samples,)
         The nearest row to z is the one with the largest `rows_ @ z + bias_`.
     codes_ : ndarray of shape (n_samples,)
         Each row's position in `classes_`.
+
+    See Also
+    --------
+    KernelSVM : Weighs the rows near the boundary, where this counts the nearest.
+
+    References
+    ----------
+    .. [1] T. Cover and P. Hart, "Nearest neighbor pattern classification", IEEE Transactions on
+       Information Theory 13(1), 1967.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from featurelab.classifiers import NearestNeighbors
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = NearestNeighbors(n_neighbors=5).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
-    def __init__(self, n_neighbors: int = 1) -> None:
-        self.n_neighbors = n_neighbors
+    n_neighbors: int = 1
+    scaling: str = "auto"
 
     def _fit(self, data: TrainingSet) -> None:
-        whole = (int, np.integer)
-        check_scalar(self.n_neighbors, "n_neighbors", whole, min_val=1, max_val=len(data.X))
+        count, n_rows = self.n_neighbors, len(data.X)
+        check_count("n_neighbors", count, 1)
+        require("n_neighbors", count, count <= n_rows, f"at most the {n_rows} training rows")
         self.rows_, self.codes_ = data.standardized, data.codes
         self.bias_ = -np.einsum("ij,ij->i", self.rows_, self.rows_) / 2
 
-    def _standardized_proba(self, Z: NDArray) -> NDArray:
-        votes = np.zeros((len(Z), len(self.classes_)))
-        for block in row_blocks(len(Z), len(self.rows_)):
-            nearness = Z[block] @ self.rows_.T + self.bias_
+    def _proba(self, X: NDArray) -> NDArray:
+        votes = np.zeros((len(X), len(self.classes_)))
+        for block in row_blocks(len(X), len(self.rows_)):
+            nearness = X[block] @ self.rows_.T + self.bias_
             queries = np.arange(len(nearness))
             for _ in range(self.n_neighbors):
                 nearest = nearness.argmax(axis=1)

@@ -1,9 +1,7 @@
 """Dense ReLU networks, and logistic regression as the network with no hidden layer."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +10,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
 from featurelab.base.dense import Layers, dense_probabilities
-from featurelab.classifiers.training import StandardizedMember, TrainingSet
+from featurelab.classifiers.training import ClassWeight, Seed, StandardizedMember, TrainingSet
 
 
-@contextmanager
-def epochs_as_budget() -> Iterator[None]:
+def epochs_as_budget() -> warnings.catch_warnings:
     """Drop the warning that a network used all its epochs, which is no fault here."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", category=ConvergenceWarning, module=".*perceptron")
-        yield
+    return warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
 
 
 def as_layers(weights: list[NDArray], biases: list[NDArray]) -> Layers:
@@ -36,10 +31,11 @@ class DenseLayers(StandardizedMember):
 
     layers_: Layers
 
-    def _standardized_proba(self, Z: NDArray) -> NDArray:
-        return dense_probabilities(self.layers_, Z)
+    def _proba(self, X: NDArray) -> NDArray:
+        return dense_probabilities(self.layers_, X)
 
 
+@dataclass(eq=False, repr=False)
 class Network(DenseLayers):
     """scikit-learn's `MLPClassifier` with Adam, on standardised float32 features.
 
@@ -48,39 +44,65 @@ class Network(DenseLayers):
 
     Parameters
     ----------
-    hidden_layer_sizes : tuple of int
-    alpha : float
+    hidden_layer_sizes : tuple of int, default=(25,)
+        The units of each hidden layer.
+    alpha : float, default=0.0001
         The L2 penalty.
-    learning_rate_init : float
-    batch_size : int, optional
-        By default an eighth of the rows, between 16 and 256.
-    max_iter : int
+    learning_rate_init : float, default=0.003
+        Adam's step size.
+    batch_size : int, default=None
+        Rows a step. None is an eighth of the rows, between 16 and 256.
+    max_iter : int, default=1000
         The most epochs.
-    tol : float
+    tol : float, default=0.002
         The smallest fall in loss that counts as progress.
-    class_weight : dict, "balanced" or None
-    random_state : int, RandomState or None
+    class_weight : dict or "balanced", default=None
+        Each label's weight. "balanced" gives every class the same total.
+    random_state : int, RandomState or None, default=0
+        Draws the first weights, and shuffles the rows.
+    scaling : {"auto", "each", "shared"}, default="auto"
+        "each" divides each column by its own standard deviation. "shared" divides all by one
+        number, which suits PCA's scores. "auto" is "each", unless `featurelab.fit` finds a PCA
+        before the classifier.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    mean_, scale_ : ndarray of shape (n_features,)
+        What is taken from each column, and what it is then divided by.
+    layers_ : list of (weights, bias)
+        From standardised rows to each class's score, with a ReLU between each two layers.
+    n_iter_ : int
+        The epochs that were run.
+
+    See Also
+    --------
+    Logistic : The same with no hidden layer.
+
+    References
+    ----------
+    .. [1] D. Kingma and J. Ba, "Adam: a method for stochastic optimization", ICLR, 2015.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from featurelab.classifiers import Network
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = Network(hidden_layer_sizes=(10,)).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
-    def __init__(
-        self,
-        hidden_layer_sizes: tuple[int, ...] = (25,),
-        alpha: float = 1e-4,
-        learning_rate_init: float = 3e-3,
-        batch_size: int | None = None,
-        max_iter: int = 1000,
-        tol: float = 2e-3,
-        class_weight: Any = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.alpha = alpha
-        self.learning_rate_init = learning_rate_init
-        self.batch_size = batch_size
-        self.max_iter = max_iter
-        self.tol = tol
-        self.class_weight = class_weight
-        self.random_state = random_state
+    hidden_layer_sizes: tuple[int, ...] = (25,)
+    alpha: float = 1e-4
+    learning_rate_init: float = 3e-3
+    batch_size: int | None = None
+    max_iter: int = 1000
+    tol: float = 2e-3
+    class_weight: ClassWeight = None
+    random_state: Seed = 0
+    scaling: str = "auto"
 
     def _fit(self, data: TrainingSet) -> None:
         n_rows = len(data.X)
@@ -102,21 +124,57 @@ class Network(DenseLayers):
         self.layers_ = as_layers(solver.coefs_, solver.intercepts_)
 
 
+@dataclass(eq=False, repr=False)
 class Logistic(DenseLayers):
     """scikit-learn's `LogisticRegression` on standardised float32 features.
 
     Parameters
     ----------
-    C : float
+    C : float, default=1.0
         One over the strength of the L2 penalty.
-    max_iter : int
-    class_weight : dict, "balanced" or None
+    max_iter : int, default=1000
+        The most steps of the solver.
+    class_weight : dict or "balanced", default=None
+        Each label's weight. "balanced" gives every class the same total.
+    scaling : {"auto", "each", "shared"}, default="auto"
+        "each" divides each column by its own standard deviation. "shared" divides all by one
+        number, which suits PCA's scores. "auto" is "each", unless `featurelab.fit` finds a PCA
+        before the classifier.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    mean_, scale_ : ndarray of shape (n_features,)
+        What is taken from each column, and what it is then divided by.
+    layers_ : list of one (weights, bias)
+        From standardised rows to each class's score.
+    n_iter_ : int
+        The steps that were taken.
+
+    See Also
+    --------
+    Network : The same with hidden layers.
+
+    References
+    ----------
+    .. [1] D. R. Cox, "The regression analysis of binary sequences", Journal of the Royal
+       Statistical Society B 20(2), 1958.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from featurelab.classifiers import Logistic
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = Logistic(C=0.1).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
-    def __init__(self, C: float = 1.0, max_iter: int = 1000, class_weight: Any = None) -> None:
-        self.C = C
-        self.max_iter = max_iter
-        self.class_weight = class_weight
+    C: float = 1.0
+    max_iter: int = 1000
+    class_weight: ClassWeight = None
+    scaling: str = "auto"
 
     def _fit(self, data: TrainingSet) -> None:
         solver = LogisticRegression(C=self.C, max_iter=self.max_iter)

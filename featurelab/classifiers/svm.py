@@ -1,5 +1,6 @@
 """Support vector machines whose kernels and predictions are matrix products."""
 
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, Self
 
@@ -10,21 +11,21 @@ from scipy.special import log_softmax, softmax
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.svm import SVC
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_random_state
 
-from featurelab.base.checks import check_choice
+from featurelab.base.checks import check_choice, check_count, check_number
 from featurelab.base.errors import InputError
 from featurelab.base.groups.splits import make_splits
 from featurelab.classifiers.training import (
+    ClassWeight,
+    Seed,
     StandardizedMember,
     TrainingSet,
     row_blocks,
-    standardize,
 )
 
-_KERNELS = ("linear", "poly", "rbf")
 
-
+@dataclass(eq=False, repr=False)
 class KernelSVM(StandardizedMember):
     """A one-vs-one SVM on standardised features, solved by libsvm on a precomputed kernel.
 
@@ -33,64 +34,87 @@ class KernelSVM(StandardizedMember):
 
     Parameters
     ----------
-    kernel : {"poly", "linear", "rbf"}
+    kernel : {"poly", "linear", "rbf"}, default="poly"
         (1 + gamma x.z) ** degree, gamma x.z, or exp(-gamma |x - z|^2).
-    degree : int
-    C : float
-    gamma : float, optional
-        By default, one over the number of features.
-    class_weight : dict, "balanced" or None
-    max_rows : int
+    degree : int, default=3
+        The power of the "poly" kernel.
+    C : float, default=1.0
+        The cost of a row inside the margin. Smaller is smoother.
+    gamma : float, default=None
+        The kernel's scale. None is one over the number of features.
+    class_weight : dict or "balanced", default=None
+        Each label's weight. "balanced" gives every class the same total.
+    max_rows : int, default=8000
         The most rows that libsvm sees at once; its kernel takes 8 * max_rows ** 2 bytes. Taller
         data is dealt into equal parts, and the margins of the parts' SVMs are averaged.
-    calibrate : bool
+    calibrate : bool, default=False
         Fit the temperature to out-of-fold scores. It never changes a predicted class.
-    cv : int, splitter or (train, test) pairs
+    cv : int, splitter or (train, test) pairs, default=5
         The folds for calibration. They keep groups whole.
-    random_state : int, RandomState or None
+    random_state : int, RandomState or None, default=0
+        Deals tall data into parts.
+    scaling : {"auto", "each", "shared"}, default="auto"
+        "each" divides each column by its own standard deviation. "shared" divides all by one
+        number, which suits PCA's scores. "auto" is "each", unless `featurelab.fit` finds a PCA
+        before the classifier.
 
     Attributes
     ----------
-    support_vectors_ : ndarray of shape (n_vectors, n_features), standardised
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    mean_, scale_ : ndarray of shape (n_features,)
+        What is taken from each column, and what it is then divided by.
+    support_vectors_ : ndarray of shape (n_vectors, n_features)
+        Standardised training rows.
     dual_coef_ : ndarray of shape (n_vectors, n_pairs)
+        Each vector's weight in each duel of two classes.
     intercept_ : ndarray of shape (n_pairs,)
+        Added to each duel's margin.
     gamma_, temperature_ : float
+        The kernel's scale, and the divisor of the scores.
+
+    See Also
+    --------
+    make_classifier : Has the presets, from `linear_svm` to `gaussian_svm`.
+
+    References
+    ----------
+    .. [1] C.-C. Chang and C.-J. Lin, "LIBSVM: a library for support vector machines", ACM
+       Transactions on Intelligent Systems and Technology 2(3), 2011.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from featurelab.classifiers import KernelSVM
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = KernelSVM(kernel="rbf").fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
-    def __init__(
-        self,
-        kernel: str = "poly",
-        degree: int = 3,
-        C: float = 1.0,
-        gamma: float | None = None,
-        class_weight: Any = None,
-        max_rows: int = 8000,
-        calibrate: bool = False,
-        cv: Any = 5,
-        random_state: Any = 0,
-    ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.C = C
-        self.gamma = gamma
-        self.class_weight = class_weight
-        self.max_rows = max_rows
-        self.calibrate = calibrate
-        self.cv = cv
-        self.random_state = random_state
+    kernel: str = "poly"
+    degree: int = 3
+    C: float = 1.0
+    gamma: float | None = None
+    class_weight: ClassWeight = None
+    max_rows: int = 8000
+    calibrate: bool = False
+    cv: Any = 5
+    random_state: Seed = 0
+    scaling: str = "auto"
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit to rows and labels. Calibration keeps each of `groups` on one side of its folds."""
-        return self.fit_shared(TrainingSet(X, y, groups))
+        return self.fit_shared(TrainingSet(X, y, groups, self.scaling))
 
     def _fit(self, data: TrainingSet) -> None:
-        check_choice("kernel", self.kernel, _KERNELS)
-        check_scalar(self.degree, "degree", (int, np.integer), min_val=1)
-        check_scalar(self.max_rows, "max_rows", (int, np.integer), min_val=2 * len(data.classes))
-        self.gamma_ = 1 / data.X.shape[1] if self.gamma is None else float(self.gamma)
-        check_scalar(self.gamma_, "gamma", float, min_val=0, include_boundaries="neither")
+        self.gamma_ = 1 / data.X.shape[1] if self.gamma is None else self.gamma
+        check_choice("kernel", self.kernel, ("linear", "poly", "rbf"))
+        check_count("degree", self.degree, 1)
+        check_count("max_rows", self.max_rows, 2 * len(data.classes))
+        check_number("gamma", self.gamma_, 1e-300, np.inf)
         solutions = [self._solve(data, rows) for rows in self._parts(data)]
         vectors, duals, intercepts = zip(*solutions, strict=True)
         self.support_vectors_ = np.vstack(vectors)
@@ -145,10 +169,9 @@ class KernelSVM(StandardizedMember):
         scores, truth = [], []
         for train, test in make_splits(self.cv, data.codes, data.groups):
             if len(np.unique(data.codes[train])) == len(data.classes):
-                part = TrainingSet(data.X[train], data.classes[data.codes[train]])
-                part.is_principal = data.is_principal  # A subset of PCA's scores isn't centred.
-                model = clone(self).set_params(calibrate=False).fit_shared(part)
-                scores.append(model._scores(standardize(data.X[test], model.mean_, model.scale_)))
+                labels = data.classes[data.codes[train]]
+                model = clone(self).set_params(calibrate=False).fit(data.X[train], labels)
+                scores.append(model._scores(model._prepare(data.X[test])))
                 truth.append(data.codes[test])
         if not scores:
             raise InputError(
@@ -174,8 +197,8 @@ class KernelSVM(StandardizedMember):
         pairs, signs = duels(len(self.classes_))
         return ((margins + self.intercept_)[:, pairs] * signs).min(axis=2)
 
-    def _standardized_proba(self, Z: NDArray) -> NDArray:
-        return softmax(self._scores(Z).astype(np.float64) / self.temperature_, axis=1)
+    def _proba(self, X: NDArray) -> NDArray:
+        return softmax(self._scores(X).astype(np.float64) / self.temperature_, axis=1)
 
 
 def duels(n_classes: int) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
@@ -184,6 +207,6 @@ def duels(n_classes: int) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
     Both have shape (n_classes, n_classes - 1).
     """
     first, second = np.triu_indices(n_classes, 1)
-    own = np.arange(n_classes)[:, None]
-    pairs = np.nonzero((first == own) | (second == own))[1].reshape(n_classes, -1)
-    return pairs, np.where(first[pairs] == own, 1, -1).astype(np.float32)
+    code = np.arange(n_classes)[:, None]
+    pairs = np.nonzero((first == code) | (second == code))[1].reshape(n_classes, -1)
+    return pairs, np.where(first[pairs] == code, 1, -1).astype(np.float32)

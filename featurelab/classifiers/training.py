@@ -12,7 +12,11 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from featurelab.base.checks import check_choice
 from featurelab.base.errors import InputError
+
+ClassWeight = dict[Any, float] | str | None
+Seed = int | np.random.RandomState | None
 
 FLOATS = [np.float64, np.float32]
 _BLOCK_CELLS = 2**21
@@ -34,8 +38,11 @@ def standardize(X: NDArray, mean: NDArray, scale: NDArray, dtype: Any = None) ->
 class TrainingSet:
     """Validated rows and labels. Each costly view is made once, when a member first asks."""
 
-    def __init__(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> None:
-        self.given, self.groups = X, groups
+    def __init__(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None, scaling: str = "auto"
+    ) -> None:
+        check_choice("scaling", scaling, ("auto", "each", "shared"))
+        self.given, self.groups, self.scaling = X, groups, scaling
         self.X, labels = check_X_y(X, y, dtype=FLOATS)
         check_classification_targets(labels)
         self.classes, self.codes = np.unique(labels, return_inverse=True)
@@ -50,31 +57,14 @@ class TrainingSet:
         return self.X.mean(axis=0, dtype=np.float64)
 
     @cached_property
-    def deviation(self) -> NDArray[np.float64]:
-        blocks = (self.X[rows] - self.mean for rows in row_blocks(*self.X.shape))
-        deviation = np.sqrt(sum(np.einsum("ij,ij->j", b, b) for b in blocks) / len(self.X))
-        return np.where(np.ptp(self.X, axis=0) > 0, deviation, 0.0)
-
-    @cached_property
-    def is_principal(self) -> bool:
-        """Tell whether the columns are PCA's scores: centred, uncorrelated, and largest first."""
-        X, deviation = self.X, self.deviation
-        slack = 1e-3 * deviation[0]
-        if not slack or (np.abs(self.mean) > slack).any() or (np.diff(deviation) > slack).any():
-            return False
-        neighbours = np.einsum("ij,ij->j", X[:, 1:], X[:, :-1], dtype=np.float64) / len(X)
-        return bool((np.abs(neighbours) <= slack * deviation[:-1]).all())
-
-    @cached_property
     def scale(self) -> NDArray[np.float64]:
-        """Each column's standard deviation, or 1 where it is constant.
-
-        PCA's scores share one scale. Scaling each would whiten them, which raises the noise in
-        the last components to the level of the signal in the first.
-        """
-        if self.is_principal:
-            return np.full_like(self.deviation, np.sqrt(np.mean(self.deviation**2)))
-        return np.where(self.deviation > 0, self.deviation, 1.0)
+        """Each column's standard deviation or, if shared, their root mean square. Never zero."""
+        blocks = (self.X[rows] - self.mean for rows in row_blocks(*self.X.shape))
+        variance = sum(np.einsum("ij,ij->j", b, b) for b in blocks) / len(self.X)
+        variance = np.where(np.ptp(self.X, axis=0) > 0, variance, 0.0)
+        if self.scaling == "shared":
+            variance[:] = variance.mean()
+        return np.where(variance > 0, np.sqrt(variance), 1.0)
 
     @cached_property
     def standardized(self) -> NDArray[np.float32]:
@@ -86,18 +76,15 @@ class TrainingSet:
         members = np.equal.outer(np.arange(len(self.classes)), self.codes)
         return (members / members.sum(axis=1, keepdims=True)).astype("f4") @ self.standardized
 
-    def residuals(self, rows: slice = slice(None)) -> NDArray[np.float32]:
-        """Return standardised rows less their class means."""
-        return self.standardized[rows] - self.class_means[self.codes[rows]]
+    def residuals(self, rows: slice, columns: slice | NDArray = slice(None)) -> NDArray[np.float32]:
+        """Return part of the standardised table, less its class means."""
+        return self.standardized[rows, columns] - self.class_means[:, columns][self.codes[rows]]
 
     @cached_property
     def covariance(self) -> NDArray[np.float64]:
         """Within classes, of the standardised rows."""
-        total = np.zeros((self.X.shape[1],) * 2)
-        for rows in gen_batches(len(self.X), 8192):
-            block = self.residuals(rows)
-            total += block.T @ block
-        return total / len(self.X)
+        blocks = map(self.residuals, gen_batches(len(self.X), 8192))
+        return sum((block.T @ block for block in blocks), np.float64(0)) / len(self.X)
 
     @cached_property
     def binned(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
@@ -123,21 +110,26 @@ class TrainingSet:
             bins[:, index] = np.searchsorted(edges[:, index], values)[rank]
         return edges, bins
 
-    def class_weights(self, class_weight: Any) -> NDArray[np.float64]:
+    def class_weights(self, class_weight: ClassWeight) -> NDArray[np.float64]:
         """Resolve None, "balanced" or a dict by label into one weight a class."""
         return compute_class_weight(class_weight, classes=self.classes, y=self.classes[self.codes])
 
-    def row_weights(self, class_weight: Any) -> NDArray[np.float64] | None:
+    def row_weights(self, class_weight: ClassWeight) -> NDArray[np.float64] | None:
         """Return each row's class weight, or None, which is the solvers' faster path."""
         return None if class_weight is None else self.class_weights(class_weight)[self.codes]
 
 
 class Member(ClassifierMixin, BaseEstimator, ABC):
-    """A classifier of the bank. The predicted class is always the most probable one."""
+    """A classifier of the bank. The predicted class is always the most probable one.
+
+    A subclass learns in `_fit`, and gives each class's share, up to a factor, in `_proba`.
+    """
+
+    scaling = "auto"
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit to rows `X` of shape (n_samples, n_features) and their labels `y`."""
-        return self.fit_shared(TrainingSet(X, y))
+        return self.fit_shared(TrainingSet(X, y, scaling=self.scaling))
 
     def fit_shared(self, data: TrainingSet) -> Self:
         """Fit, reusing whatever other members have already computed on `data`."""
@@ -150,13 +142,17 @@ class Member(ClassifierMixin, BaseEstimator, ABC):
         """Return probabilities of shape (n_samples, n_classes), in the order of `classes_`."""
         check_is_fitted(self)
         rows = validate_data(self, X, dtype=FLOATS, reset=False)
-        shares = np.vstack([self._proba(rows[b]) for b in row_blocks(*rows.shape)], dtype=float)
+        blocks = (self._prepare(rows[block]) for block in row_blocks(*rows.shape))
+        shares = np.vstack([self._proba(block) for block in blocks], dtype=float)
         return shares / shares.sum(axis=1, keepdims=True)
 
     def predict(self, X: ArrayLike) -> NDArray:
         """Return each row's most probable class."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+    def _prepare(self, X: NDArray) -> NDArray:
+        return X.astype(np.float32, copy=False)
 
     @abstractmethod
     def _fit(self, data: TrainingSet) -> None: ...
@@ -166,7 +162,7 @@ class Member(ClassifierMixin, BaseEstimator, ABC):
 
 
 class StandardizedMember(Member):
-    """A member that standardises with `mean_` and `scale_`.
+    """A member whose `_proba` gets rows standardised with `mean_` and `scale_`.
 
     It trains in float32, and predicts in the precision of its input.
     """
@@ -175,8 +171,5 @@ class StandardizedMember(Member):
         self.mean_, self.scale_ = data.mean, data.scale
         return super().fit_shared(data)
 
-    def _proba(self, X: NDArray) -> NDArray:
-        return self._standardized_proba(standardize(X, self.mean_, self.scale_))
-
-    @abstractmethod
-    def _standardized_proba(self, Z: NDArray) -> NDArray: ...
+    def _prepare(self, X: NDArray) -> NDArray:
+        return standardize(X, self.mean_, self.scale_)

@@ -1,5 +1,6 @@
 """Trees, grown by scikit-learn on binned features."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,13 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.tree import DecisionTreeClassifier
 
 from featurelab.base.threads import thread_count
-from featurelab.classifiers.training import Member, TrainingSet, row_blocks
+from featurelab.classifiers.training import ClassWeight, Member, Seed, TrainingSet, row_blocks
 
 
 class _Voting(Member):
     """Fitted `estimator_`: trees grown on bin numbers, with thresholds put back in raw units."""
 
-    def _grow(self, estimator: Any, data: TrainingSet, class_weight: Any) -> None:
+    def _grow(self, estimator: Any, data: TrainingSet, class_weight: ClassWeight) -> None:
         edges, bins = data.binned
         self.estimator_ = estimator.fit(bins, data.codes, data.row_weights(class_weight))
         self.trees_ = getattr(estimator, "estimators_", [estimator])
@@ -23,33 +24,54 @@ class _Voting(Member):
             tree.threshold[splits] = edges[tree.threshold[splits].astype(int), tree.feature[splits]]
 
     def _proba(self, X: NDArray) -> NDArray:
-        rows = X.astype(np.float32, copy=False)
-        return np.sum([tree.predict_proba(rows, check_input=False) for tree in self.trees_], axis=0)
+        return np.sum([tree.predict_proba(X, check_input=False) for tree in self.trees_], axis=0)
 
 
+@dataclass(eq=False, repr=False)
 class Tree(_Voting):
     """One Gini tree, grown best split first.
 
     Parameters
     ----------
-    max_splits : int
-    min_weight_fraction_leaf : float
+    max_splits : int, default=100
+        The most splits in the whole tree.
+    min_weight_fraction_leaf : float, default=0.0
         The smallest share of the rows' weight that a leaf may hold.
-    class_weight : dict, "balanced" or None
-    random_state : int, RandomState or None
+    class_weight : dict or "balanced", default=None
+        Each label's weight. "balanced" gives every class the same total.
+    random_state : int, RandomState or None, default=0
+        Breaks ties between splits.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    estimator_ : DecisionTreeClassifier
+        With its thresholds in the columns' own units.
+
+    See Also
+    --------
+    BaggedTrees, BoostedTrees : Many trees, which are usually more accurate.
+
+    References
+    ----------
+    .. [1] L. Breiman, J. Friedman, R. Olshen and C. Stone, "Classification and Regression
+       Trees", Wadsworth, 1984.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from featurelab.classifiers import Tree
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = Tree(max_splits=4).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.8
+    True
     """
 
-    def __init__(
-        self,
-        max_splits: int = 100,
-        min_weight_fraction_leaf: float = 0.0,
-        class_weight: Any = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.max_splits = max_splits
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.class_weight = class_weight
-        self.random_state = random_state
+    max_splits: int = 100
+    min_weight_fraction_leaf: float = 0.0
+    class_weight: ClassWeight = None
+    random_state: Seed = 0
 
     def _fit(self, data: TrainingSet) -> None:
         tree = DecisionTreeClassifier(
@@ -60,33 +82,53 @@ class Tree(_Voting):
         self._grow(tree, data, self.class_weight)
 
 
+@dataclass(eq=False, repr=False)
 class BaggedTrees(_Voting):
     """A random forest of full trees.
 
     Parameters
     ----------
-    n_estimators : int
-    max_features : "sqrt", int or float
+    n_estimators : int, default=30
+        How many trees vote.
+    max_features : "sqrt", int or float, default="sqrt"
         How many features each split tries.
-    class_weight : dict, "balanced" or None
-    random_state : int, RandomState or None
-    n_jobs : int, optional
-        Threads for fitting; by default every free core.
+    class_weight : dict or "balanced", default=None
+        Each label's weight. "balanced" gives every class the same total.
+    random_state : int, RandomState or None, default=0
+        Draws each tree's rows, and each split's features.
+    n_jobs : int, default=None
+        Threads for fitting. None is every free core.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    estimator_ : RandomForestClassifier
+        With its thresholds in the columns' own units.
+
+    See Also
+    --------
+    BoostedTrees : Trees that each correct those before.
+
+    References
+    ----------
+    .. [1] L. Breiman, "Random forests", Machine Learning 45(1), 2001.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from featurelab.classifiers import BaggedTrees
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = BaggedTrees().fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 30,
-        max_features: Any = "sqrt",
-        class_weight: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.max_features = max_features
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_estimators: int = 30
+    max_features: str | float = "sqrt"
+    class_weight: ClassWeight = None
+    random_state: Seed = 0
+    n_jobs: int | None = None
 
     def _fit(self, data: TrainingSet) -> None:
         forest = RandomForestClassifier(
@@ -98,38 +140,56 @@ class BaggedTrees(_Voting):
         self._grow(forest, data, self.class_weight)
 
 
+@dataclass(eq=False, repr=False)
 class BoostedTrees(Member):
     """Histogram gradient boosting, with no early stopping, whose split would ignore groups.
 
     Parameters
     ----------
-    n_estimators : int
+    n_estimators : int, default=30
         Rounds; with more than two classes, each grows a tree a class.
-    max_splits : int
-    learning_rate : float
-    class_weight : dict, "balanced" or None
-    random_state : int, RandomState or None
+    max_splits : int, default=20
+        The most splits in each tree.
+    learning_rate : float, default=0.1
+        Multiplies each tree's contribution.
+    class_weight : dict or "balanced", default=None
+        Each label's weight. "balanced" gives every class the same total.
+    random_state : int, RandomState or None, default=0
+        Seeds the solver.
 
     Attributes
     ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
     edges_ : ndarray of shape (n_bins - 1, n_features)
+        The values that divide each column into bins.
     estimator_ : HistGradientBoostingClassifier
         It takes bin numbers: how many of its column's edges a value exceeds.
+
+    See Also
+    --------
+    BaggedTrees : Trees grown apart from one another.
+
+    References
+    ----------
+    .. [1] J. Friedman, "Greedy function approximation: a gradient boosting machine", Annals of
+       Statistics 29(5), 2001.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from featurelab.classifiers import BoostedTrees
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = BoostedTrees(n_estimators=10).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.8
+    True
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 30,
-        max_splits: int = 20,
-        learning_rate: float = 0.1,
-        class_weight: Any = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.max_splits = max_splits
-        self.learning_rate = learning_rate
-        self.class_weight = class_weight
-        self.random_state = random_state
+    n_estimators: int = 30
+    max_splits: int = 20
+    learning_rate: float = 0.1
+    class_weight: ClassWeight = None
+    random_state: Seed = 0
 
     def _fit(self, data: TrainingSet) -> None:
         self.edges_, bins = data.binned
@@ -145,7 +205,6 @@ class BoostedTrees(Member):
         ).fit(bins, data.codes, data.row_weights(self.class_weight))
 
     def _proba(self, X: NDArray) -> NDArray:
-        rows = X.astype(np.float32, copy=False)[:, None]
-        above = (rows[block] > self.edges_ for block in row_blocks(len(X), self.edges_.size))
+        above = (X[block, None] > self.edges_ for block in row_blocks(len(X), self.edges_.size))
         bins = np.vstack([block.view(np.uint8).sum(axis=1, dtype=np.uint8) for block in above])
         return self.estimator_.predict_proba(bins)

@@ -13,8 +13,8 @@ from featurelab.base.groups.splits import Split, group_codes
 def check_held_out(model: Any, X: Any, groups: np.ndarray | None, splits: list[Split]) -> None:
     """Refuse test rows whose group a network has seen, be it behind `X` or frozen in `model`."""
     marks = [network.memorised(X) for network in _trained_networks(model)]
-    if isinstance(X, np.ndarray) and (own := getattr(X, "memorised", None)) is not None:
-        marks.append(own)
+    if isinstance(X, np.ndarray) and (rows := getattr(X, "memorised", None)) is not None:
+        marks.append(rows)
     if not marks:
         return
     codes = group_codes(groups, len(X))

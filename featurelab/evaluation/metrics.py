@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import coo_array
+from sklearn.metrics import confusion_matrix
 from sklearn.utils import gen_batches
 
 from featurelab.base.errors import InputError
@@ -52,7 +53,7 @@ def metrics_table(
     chosen = slice(None) if positive is None else [find_positive(classes, positive)]
     codes = pd.factorize(result.groups)[0]
     n_groups = codes.max() + 1
-    cells = _cell_codes(result)
+    cells = np.searchsorted(classes, [result.truth, result.predictions]).T @ [len(classes), 1]
     counts = coo_array((np.ones(len(codes)), (codes, cells)), (n_groups, len(classes) ** 2)).tocsr()
 
     def score(weights: NDArray) -> dict[tuple[str, Any], NDArray]:
@@ -87,8 +88,7 @@ def find_positive(classes: NDArray, positive: Any) -> int:
 
 def confusion(result: Evaluation) -> NDArray[np.intp]:
     """Count the predictions, with a row for each true class and a column for each predicted."""
-    side = len(_classes(result))
-    return np.bincount(_cell_codes(result), minlength=side**2).reshape(side, side)
+    return confusion_matrix(result.truth, result.predictions, labels=_classes(result))
 
 
 def by_patient(result: Evaluation, patients: ArrayLike) -> Evaluation | None:
@@ -105,14 +105,14 @@ def by_patient(result: Evaluation, patients: ArrayLike) -> Evaluation | None:
     -------
     Evaluation, or None if no patient is left
     """
-    classes, own = _classes(result), np.asarray(patients)[result.rows]
-    labels = pd.Series(result.truth).groupby(own).transform("nunique").to_numpy()
-    kept = np.flatnonzero((labels == 1) & (own != ""))
+    classes, ids = _classes(result), np.asarray(patients)[result.rows]
+    labels = pd.Series(result.truth).groupby(ids).transform("nunique").to_numpy()
+    kept = np.flatnonzero((labels == 1) & (ids != ""))
     if not len(kept):
         return None
     votes = result.predictions[:, None] == classes
     shares = votes if result.probabilities is None else result.probabilities
-    units = pd.DataFrame({"patient": own, "fold": result.folds}).iloc[kept]
+    units = pd.DataFrame({"patient": ids, "fold": result.folds}).iloc[kept]
     codes = units.groupby(["patient", "fold"], sort=False).ngroup().to_numpy()
     means = pd.DataFrame(shares[kept]).groupby(codes).mean().to_numpy()
     first = kept[np.unique(codes, return_index=True)[1]]
@@ -154,18 +154,11 @@ def _classes(result: Evaluation) -> NDArray:
     return result.classes
 
 
-def _cell_codes(result: Evaluation) -> NDArray:
-    classes = _classes(result)
-    truth, predicted = (np.searchsorted(classes, v) for v in (result.truth, result.predictions))
-    return truth * len(classes) + predicted
-
-
 def _resample(n_groups: int, width: int, n_resamples: int, seed: int | None) -> Iterator[NDArray]:
     """Yield how often each group is drawn, in batches that stay small when `width` wide."""
     rng = np.random.default_rng(seed)
     for batch in gen_batches(n_resamples, max(1, _BATCH_CELLS // width)):
-        draws = rng.integers(n_groups, size=(batch.stop - batch.start, n_groups))
-        yield np.array([np.bincount(draw, minlength=n_groups) for draw in draws], dtype=float)
+        yield rng.multinomial(n_groups, np.full(n_groups, 1 / n_groups), batch.stop - batch.start)
 
 
 def _ratio(top: NDArray, bottom: NDArray, empty: float = np.nan) -> NDArray:
@@ -194,12 +187,12 @@ def _rates(matrices: NDArray) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
     }
     chance = (true * called).sum(axis=1)
     excess = hits.sum(axis=1) * total - chance
-    spread = (total**2 - (true**2).sum(axis=1)) * (total**2 - (called**2).sum(axis=1))
+    variances = (total**2 - (true**2).sum(axis=1)) * (total**2 - (called**2).sum(axis=1))
     overall = {
         "accuracy": hits.sum(axis=1) / total,
         "balanced_accuracy": _mean(sensitivity),
         "kappa": _ratio(excess, total**2 - chance),
-        "mcc": _ratio(excess, np.sqrt(spread), 0.0),
+        "mcc": _ratio(excess, np.sqrt(variances), 0.0),
     }
     return overall, by_class
 
@@ -212,9 +205,11 @@ def _areas(result: Evaluation, weights: NDArray) -> dict[str, NDArray]:
     for label, scores in zip(_classes(result), result.probabilities.T, strict=True):
         order = np.argsort(-scores)
         ties = np.unique(-scores[order], return_index=True)[1]
-        ranked, is_own = weights[:, order], result.truth[order] == label
-        own, other = (np.add.reduceat(ranked * side, ties, axis=1) for side in (is_own, ~is_own))
-        found, alarms = own.cumsum(axis=1), other.cumsum(axis=1)
-        roc.append(_ratio((other * (found - own / 2)).sum(axis=1), found[:, -1] * alarms[:, -1]))
-        pr.append(_ratio((own * _ratio(found, found + alarms, 0.0)).sum(axis=1), found[:, -1]))
+        ranked, is_case = weights[:, order], result.truth[order] == label
+        cases, others = (
+            np.add.reduceat(ranked * side, ties, axis=1) for side in (is_case, ~is_case)
+        )
+        found, alarms = cases.cumsum(axis=1), others.cumsum(axis=1)
+        roc.append(_ratio((others * (found - cases / 2)).sum(axis=1), found[:, -1] * alarms[:, -1]))
+        pr.append(_ratio((cases * _ratio(found, found + alarms, 0.0)).sum(axis=1), found[:, -1]))
     return {"roc_auc": np.column_stack(roc), "pr_auc": np.column_stack(pr)}

@@ -1,7 +1,6 @@
 """Tests of whether selectors or pipelines really differ, and how stable a selection is."""
 
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -75,10 +74,10 @@ def friedman(scores: ArrayLike) -> Friedman:
     n_tables, n_methods = by_table.shape
     ranks, middle = by_table.mean(axis=0), (n_methods + 1) / 2
     # SciPy's test refuses two methods, and gives NaN where every table is a tie.
-    spread = ((by_table - middle) ** 2).sum()
-    statistic = (n_methods - 1) * n_tables**2 * ((ranks - middle) ** 2).sum() / max(spread, 1e-12)
+    total = ((by_table - middle) ** 2).sum()
+    statistic = (n_methods - 1) * n_tables**2 * ((ranks - middle) ** 2).sum() / max(total, 1e-12)
     error = np.sqrt(n_methods * (n_methods + 1) / (6 * n_tables))
-    first, second = np.array(list(combinations(range(n_methods), 2))).T
+    first, second = np.triu_indices(n_methods, 1)
     pairwise = np.ones((n_methods, n_methods))
     adjusted = holm(2 * stats.norm.sf(np.abs(ranks[first] - ranks[second]) / error))
     pairwise[first, second] = pairwise[second, first] = adjusted

@@ -9,16 +9,19 @@ from scipy.special import softmax
 from sklearn.datasets import make_blobs, make_classification
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.feature_selection import SelectKBest
 from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, scale
+from sklearn.preprocessing import MinMaxScaler, StandardScaler, scale
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from featurelab import InputError, fit
-from featurelab.classifiers import make_classifier
+from featurelab.classifiers import fit_bank, make_classifier
 from featurelab.classifiers.training import TrainingSet
+from featurelab.studies.recipes.pipelines import FittingPCA
 
 
 def noisy(n_rows=300, n_features=10, n_classes=3):
@@ -136,7 +139,7 @@ def test_pca_scores_are_not_whitened(solver, dtype):
     X, y = make_classification(300, 60, n_informative=10, n_redundant=30, random_state=0)
     X = scale(X).astype(dtype)
     pca = PCA(20, svd_solver=solver, random_state=0)
-    ours = make_pipeline(pca, make_classifier("cubic_svm")).fit(X, y)
+    ours = fit(make_pipeline(pca, make_classifier("cubic_svm")), X, y)
     assert np.ptp(ours[-1].scale_) == 0
     twin = SVC(kernel="poly", coef0=1).fit(pca.transform(X), y)
     np.testing.assert_array_equal(ours.predict(X), twin.predict(pca.transform(X)))
@@ -146,3 +149,31 @@ def test_centred_columns_in_falling_units_are_still_standardised():
     X, y = noisy()
     X = scale(X) * np.arange(10, 0, -1)
     np.testing.assert_allclose(make_classifier("cubic_svm").fit(X, y).scale_, X.std(axis=0))
+
+
+@pytest.mark.parametrize(
+    ("steps", "shared"),
+    [
+        ([PCA(5)], True),
+        ([FittingPCA(5)], True),
+        ([make_pipeline(StandardScaler(), PCA(8)), SelectKBest(k=5), "passthrough"], True),
+        ([PCA(5), MinMaxScaler()], False),
+        ([SelectKBest(k=5)], False),
+    ],
+)
+def test_fit_tells_a_classifier_what_came_before_it(steps, shared):
+    model = make_pipeline(*steps, make_classifier("fine_knn"))
+    search = fit(GridSearchCV(model, {}, cv=2), *noisy())
+    for fitted in (fit(model, *noisy()), search.best_estimator_):
+        assert (np.ptp(fitted[-1].scale_) == 0) == shared
+    assert model[-1].scaling == "auto"
+
+
+@pytest.mark.parametrize("scaling", ["auto", "each", "shared"])
+def test_dropping_a_row_does_not_change_the_scaling(scaling):
+    X, y = noisy()
+    X = PCA(5).fit_transform(X)
+    whole = fit_bank(X, y, ["fine_knn", "fine_tree"], scaling=scaling)["fine_knn"]
+    fewer = make_classifier("fine_knn", scaling=scaling).fit(X[1:], y[1:])
+    np.testing.assert_allclose(whole.scale_, fewer.scale_, rtol=0.02)
+    assert (np.ptp(whole.scale_) == 0) == (scaling == "shared")
