@@ -14,31 +14,40 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from featurelab.base.atomic import atomic_file
-from featurelab.base.cache.pieces import DAMAGE
 from featurelab.base.errors import InputError
 from featurelab.base.spreadsheet import write_csv
+from featurelab.datasets.tables.files import reading
+from featurelab.datasets.tables.stored import (
+    FORMAT,
+    FORMAT_VERSION,
+    PER_ROW,
+    check_lengths,
+    read_store,
+)
 
-FORMAT_VERSION = 1
 EXPORTS = (".csv", ".mat")
 
-_FORMAT = "featurelab.features"
-_PER_ROW = {"files": "file", "labels": "label", "groups": "group", "folds": "fold"}
 _MAT_BYTES = 2**31
 
 
 @dataclass(frozen=True)
-class Features:
+class StoredFeatures:
     """The contents of a `FeatureStore`.
 
     Attributes
     ----------
     features : float32 ndarray of shape (n_images, n_features)
+        One row an image.
     feature_names : ndarray of shape (n_features,)
+        One name a column.
     files, labels, groups : ndarray of shape (n_images,)
+        Each image's path within the data's folder, its class, and its patient or other group.
     folds : ndarray of shape (n_images,) or None
+        The label sheet's folds, if it had any.
     unreadable : ndarray
         The files that were left out.
     provenance : dict
+        The network and settings that made the features.
     """
 
     features: np.ndarray
@@ -57,6 +66,21 @@ class FeatureStore:
     Parameters
     ----------
     path : str or Path
+        The HDF5 file. It need not exist until it is read.
+
+    See Also
+    --------
+    featurelab.datasets.load_table : Reads the same file as a table, for a selection study.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import numpy as np
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     store = FeatureStore(f"{folder}/features.h5")
+    ...     store.write(np.eye(2), ["a", "b"], ["1.png", "2.png"], ["yes", "no"], ["P1", "P2"])
+    ...     store.read().labels.tolist()
+    ['yes', 'no']
     """
 
     def __init__(self, path: str | Path) -> None:
@@ -81,18 +105,21 @@ class FeatureStore:
         features : ndarray of shape (n_images, n_features), or an iterable of chunks of its rows
             Chunks are written as they come, so the matrix need not fit in memory.
         feature_names : array-like of shape (n_features,)
+            One name a column.
         files, labels, groups : array-like of shape (n_images,)
-        folds : array-like of shape (n_images,), optional
-        unreadable : sequence of str
+            Each image's path, its class, and its patient or other group.
+        folds : array-like of shape (n_images,), default=None
+            Each image's fold, where the folds are fixed.
+        unreadable : sequence of str, default=()
             The files that were left out.
-        provenance : dict, optional
-            Anything that JSON can hold, such as `CNNExtractor.extraction_.provenance()`.
+        provenance : dict, default=None
+            What made the features: anything that JSON can hold.
         """
-        given = zip(_PER_ROW, (files, labels, groups, folds), strict=True)
+        given = zip(PER_ROW, (files, labels, groups, folds), strict=True)
         lists = {name: _encode(values) for name, values in given if values is not None}
         lists |= {"feature_names": _encode(feature_names), "unreadable": _encode(unreadable)}
         shape = len(lists["files"]), len(lists["feature_names"])
-        self._check_lengths(shape, lists)
+        check_lengths(str(self.path), shape, lists)
         chunks = [np.asarray(features)] if hasattr(features, "shape") else features
         # Through a Python file, because HDF5's own writer recovers badly from a full disk.
         with (
@@ -101,7 +128,7 @@ class FeatureStore:
             h5py.File(stream, "w") as file,
         ):
             file.attrs.update(
-                format=_FORMAT,
+                format=FORMAT,
                 format_version=FORMAT_VERSION,
                 featurelab_version=version("featurelab"),
                 provenance=json.dumps(dict(provenance or {})),
@@ -109,36 +136,33 @@ class FeatureStore:
             file.update(lists)
             _fill(file.create_dataset("features", shape, np.float32), chunks)
 
-    def read(self) -> Features:
-        """Read the whole file."""
-        try:
-            with h5py.File(self.path, locking=False) as file:
-                if (found := file.attrs["format_version"]) > FORMAT_VERSION:
-                    raise InputError(
-                        f"{self.path} has format version {found}, and this featurelab reads up "
-                        f"to {FORMAT_VERSION}. Upgrade featurelab."
-                    )
-                names = ["features", "feature_names", "unreadable", *_PER_ROW]
-                parts = {n: _decode(file[n]) for n in names if n != "folds" or n in file}
-                provenance = json.loads(file.attrs["provenance"])
-                if zlib.crc32(parts["features"].data) != file["features"].attrs["crc32"]:
-                    raise OSError("the features fail their checksum")
-        except InputError:
-            raise
-        except DAMAGE as error:
-            fault = "is damaged or not a file of features" if self.path.exists() else "is missing"
-            raise InputError(f"{self.path} {fault}. Make one with `featurelab extract`.") from error
-        self._check_lengths(parts["features"].shape, parts)
-        return Features(folds=parts.pop("folds", None), provenance=provenance, **parts)
+    def read(self) -> StoredFeatures:
+        """Read the whole file, and verify its version and checksum.
+
+        Returns
+        -------
+        StoredFeatures
+            The features, with their names, files, labels, groups and folds.
+        """
+        remedy = "It is damaged or not a file of features; make one with `featurelab extract`."
+        with reading(self.path, remedy), h5py.File(self.path, locking=False) as file:
+            arrays, provenance = read_store(file), json.loads(file.attrs["provenance"])
+        return StoredFeatures(folds=arrays.pop("folds", None), provenance=provenance, **arrays)
 
     def export(self, path: str | Path) -> None:
-        """Write the features as CSV or as a MATLAB file, by the suffix of `path`."""
+        """Write the features as CSV or as a MATLAB file, by the suffix of `path`.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write, ending in ``.csv`` or ``.mat``.
+        """
         suffix = check_export(path)
         table = self.read()
-        columns = {name: getattr(table, name) for name in _PER_ROW}
+        columns = {name: getattr(table, name) for name in PER_ROW}
         columns = {name: values for name, values in columns.items() if values is not None}
         if suffix == ".csv":
-            header = [*(_PER_ROW[name] for name in columns), *table.feature_names]
+            header = [*(PER_ROW[name] for name in columns), *table.feature_names]
             rows = zip(*columns.values(), table.features, strict=True)
             write_csv(path, header, ([*about, *values] for *about, values in rows))
             return
@@ -153,15 +177,6 @@ class FeatureStore:
         variables = {"features": table.features, "feature_names": table.feature_names, **columns}
         with atomic_file(path) as temporary, temporary.open("wb") as file:
             savemat(file, variables, oned_as="column")
-
-    def _check_lengths(self, shape: tuple[int, ...], lists: Mapping[str, np.ndarray]) -> None:
-        expected = dict.fromkeys(_PER_ROW, shape[:1]) | {"feature_names": shape[1:]}
-        for name, length in expected.items():
-            if name in lists and lists[name].shape != length:
-                raise InputError(
-                    f"{self.path}: {name} has shape {lists[name].shape}, but the features have "
-                    f"shape {shape}. Give one value a row, and one name a column."
-                )
 
 
 def check_export(path: str | Path) -> str:
@@ -200,7 +215,3 @@ def _encode(values: ArrayLike) -> np.ndarray:
     words = (os.fsdecode(item) if isinstance(item, bytes) else str(item) for item in items)
     text = [word.encode(errors="backslashreplace") for word in words]
     return np.array(text, dtype=h5py.string_dtype()).reshape(array.shape)
-
-
-def _decode(dataset: h5py.Dataset) -> np.ndarray:
-    return (dataset.asstr() if h5py.check_string_dtype(dataset.dtype) else dataset)[()]

@@ -2,7 +2,9 @@ from functools import partial
 
 import h5py
 import numpy as np
+import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -113,6 +115,15 @@ def test_excel_and_parquet(tmp_path):
     check(load_table(tmp_path / "t.parquet"))
 
 
+def test_an_id_keeps_the_zeros_that_excel_shows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [("patient", "a", "label"), (7, 1.5, "p"), (7, 2.5, "p"), (12, 3.5, "q")]:
+        book.active.append(row)
+        book.active.cell(book.active.max_row, 1).number_format = "000"
+    book.save(tmp_path / "t.xlsx")
+    assert load_table(tmp_path / "t.xlsx").groups.tolist() == ["007", "007", "012"]
+
+
 def test_files_of_arrays(tmp_path):
     arrays = {"X": X, "Y": list("pqp"), "feature_names": list("ab")}
     np.savez(tmp_path / "t.npz", **arrays)
@@ -210,6 +221,6 @@ def test_a_vast_matrix_in_a_small_file_is_never_read(tmp_path, suffix):
 )
 def test_numbers_are_read_as_python_reads_them(values, style):
     cells = [style.format(value) for value in values]
-    column = np.array([*cells, "", "NA"], dtype=np.dtypes.StringDType())
+    column = pa.array([*cells, "", "NA"])
     (parsed,) = parse_columns([column], lambda *place: "here")
     np.testing.assert_array_equal(parsed, [*map(float, cells), np.nan, np.nan])

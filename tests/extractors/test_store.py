@@ -11,6 +11,7 @@ from hypothesis.extra import numpy as hnp
 from scipy.io import loadmat
 
 from featurelab import InputError
+from featurelab.datasets import load_table
 from featurelab.extractors import FeatureStore
 
 MATRIX = np.random.default_rng(0).normal(size=(3, 2)).astype("float32")
@@ -49,12 +50,16 @@ def test_a_file_of_format_1_still_opens():
     assert table.provenance == {"backbone": "none"}
 
 
-def test_a_flipped_bit_in_the_features_is_noticed(store):
+READERS = pytest.mark.parametrize("read", [lambda path: FeatureStore(path).read(), load_table])
+
+
+@READERS
+def test_a_flipped_bit_in_the_features_is_noticed(store, read):
     content = bytearray(store.path.read_bytes())
     content[content.index(MATRIX.tobytes()) + 5] ^= 1
     store.path.write_bytes(content)
     with pytest.raises(InputError, match="is damaged"):
-        store.read()
+        read(store.path)
 
 
 @given(st.lists(st.text(st.characters(codec="utf-8", min_codepoint=1)), max_size=7))
@@ -98,11 +103,15 @@ def test_a_full_disk_leaves_the_old_file(store):
         assert [file.read_bytes() for file in store.path.parent.iterdir()] == [before]
 
 
-def test_other_files_are_refused(store):
+@READERS
+def test_a_later_version_is_refused(store, read):
     with h5py.File(store.path, "r+") as file:
-        file.attrs["format_version"] = 2
-    with pytest.raises(InputError, match="Upgrade"):
-        store.read()
+        file.attrs["format_version"] = 99
+    with pytest.raises(InputError, match=r"version 99.*Upgrade"):
+        read(store.path)
+
+
+def test_other_files_are_refused(store):
     store.path.write_text("file,label")
     with pytest.raises(InputError, match="not a file of features"):
         store.read()

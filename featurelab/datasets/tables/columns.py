@@ -44,6 +44,13 @@ def is_missing(cell: str) -> bool:
     return cell.casefold() in MISSING
 
 
+def as_text(values: Iterable[object]) -> list[str]:
+    """Return values as text: whole numbers without a fraction, and gaps as empty strings."""
+    whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
+    known = ("" if value is None or value != value else value for value in whole)
+    return [(value.decode() if isinstance(value, bytes) else str(value)).strip() for value in known]
+
+
 def fold_text(text: str) -> str:
     """Return the form in which two spellings of one name compare equal."""
     return unicodedata.normalize("NFKC", " ".join(text.split())).casefold()

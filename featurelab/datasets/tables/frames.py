@@ -2,19 +2,20 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
-from numpy.dtypes import StringDType
+import pyarrow as pa
 
 from featurelab.base.errors import InputError
 from featurelab.datasets.tables import limits
-from featurelab.datasets.tables.columns import some
+from featurelab.datasets.tables.columns import as_text, some
+from featurelab.datasets.tables.files import reading
 from featurelab.datasets.tables.numbers import is_number
 from featurelab.datasets.tables.sheets import read_sheet
 
-_BLOCK_ROWS = 16
+_BLOCK_ROWS = 256
 
 
 @dataclass
@@ -23,7 +24,7 @@ class Frame:
 
     path: Path
     names: list[str]
-    columns: list[np.ndarray]
+    columns: list[pa.Array]
     places: list[str]
 
     def where(self, column: int, row: int) -> str:
@@ -32,25 +33,18 @@ class Frame:
 
     def text(self, column: int) -> list[str]:
         """Return a column as text."""
-        return as_text(self.columns[column])
+        return as_text(self.columns[column].to_pylist())
 
     def transposed(self, notes: list[str]) -> "Frame":
         """Swap rows and columns. The first column holds the new columns' names."""
-        samples: list[int] = []
-        others: list[int] = []
-        for column in range(1, len(self.names)):
-            cells = as_text(self.columns[column][:200])
-            numeric = sum(is_number(cell) for cell in cells if cell)
-            (samples if numeric >= sum(map(bool, cells)) / 2 else others).append(column)
-        if others:
+        samples = [i for i in range(1, len(self.names)) if _mostly_numbers(self.columns[i])]
+        if others := sorted(set(range(1, len(self.names))) - set(samples)):
             notes.append(f"Left out columns of text: {some(self.names[i] for i in others)}.")
         if not samples:
             raise InputError(f"{self.path} has no column of numbers; leave out --transpose.")
-        rows = [self.columns[i] for i in samples]
-        if any(row.dtype.kind == "T" for row in rows):
-            rows = [row.astype(StringDType(), copy=False) for row in rows]
         ids = [self.names[i] for i in samples]
-        columns = [np.array(ids, dtype=StringDType()), *np.stack(rows, axis=1)]
+        cells = pa.concat_arrays([self.columns[i].cast(pa.string()) for i in samples])
+        columns = [pa.array(ids), *_columns(cells, len(self.places))]
         return Frame(self.path, ["", *self.text(0)], columns, [f"column {id!r}" for id in ids])
 
 
@@ -63,58 +57,43 @@ def read_frame(path: Path, sheet: str | None, notes: list[str]) -> Frame:
     # Packed a block at a time, since Python's own strings take several times the memory.
     while block := list(islice(rows, _BLOCK_ROWS)):
         places += [f"line {line}" for line, _ in block]
-        blocks.append(np.array([cells for _, cells in block], dtype=StringDType()))
+        blocks.append(pa.array([cell for _, cells in block for cell in cells]))
     if not blocks:
         raise InputError(f"{path} has no rows under its header; add some.")
-    return Frame(path, header, list(np.concatenate(blocks).T), places)
-
-
-def as_text(values: np.ndarray) -> list[str]:
-    """Return values as text: whole numbers without a fraction, and NaN as an empty string."""
-    if values.dtype.kind == "f":
-        return ["" if v != v else str(int(v) if v.is_integer() else v) for v in values.tolist()]
-    return [(v.decode() if isinstance(v, bytes) else str(v)).strip() for v in values.tolist()]
+    return Frame(path, header, _columns(pa.concat_arrays(blocks), len(header)), places)
 
 
 def distinct_names(names: list[str], notes: list[str]) -> list[str]:
     """Number the repeats of a name, so that every feature can be told apart."""
-    taken, seen, result = set(names), Counter[str](), []
+    given, distinct = Counter(names), dict[str, None]()
     for name in names:
-        unique = name
-        while seen[name] and unique in taken:
-            seen[name] += 1
-            unique = f"{name} ({seen[name]})"
-        seen[name] = seen[name] or 1
-        taken.add(unique)
-        result.append(unique)
-    if repeated := [name for name, count in seen.items() if count > 1]:
+        numbered = (f"{name} ({number})" for number in count(2))
+        free = (other for other in numbered if other not in given and other not in distinct)
+        distinct[next(free) if name in distinct else name] = None
+    if repeated := [name for name in given if given[name] > 1]:
         notes.append(f"Numbered the features that share a name: {some(repeated)}.")
-    return result
+    return list(distinct)
+
+
+def _columns(cells: pa.Array, width: int) -> list[pa.Array]:
+    """Part cells that run row after row into columns."""
+    return [cells.take(np.arange(first, len(cells), width)) for first in range(width)]
+
+
+def _mostly_numbers(column: pa.Array) -> bool:
+    cells = list(filter(None, as_text(column[:200].to_pylist())))
+    return sum(map(is_number, cells)) >= len(cells) / 2
 
 
 def _read_parquet(path: Path) -> Frame:
-    import pyarrow as pa
     from pyarrow import parquet
 
-    try:
-        with parquet.ParquetFile(path) as file:
-            about = file.metadata
-            limits.check_shape(path, (about.num_rows, about.num_columns), limits.MAX_CELLS)
-            size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
-            limits.check_limit(path, size, limits.MAX_BYTES, "bytes once unpacked")
-            table = file.read()
-    except MemoryError:
-        raise
-    except (pa.ArrowException, OSError) as error:
-        reason = " ".join(str(error).split()).rstrip(".")
-        raise InputError(f"Can't read {path}: {reason}. Export it again.") from error
-    columns = []
-    for column in table.columns:
-        # Integers with gaps become floats, with NaN.
-        if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
-            columns.append(column.to_numpy())
-        else:
-            cells = ["" if cell is None else str(cell).strip() for cell in column.to_pylist()]
-            columns.append(np.array(cells, dtype=StringDType()))
+    with reading(path, "Export it again."), parquet.ParquetFile(path) as file:
+        about = file.metadata
+        limits.check_shape(path, (about.num_rows, about.num_columns), limits.MAX_CELLS)
+        size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+        limits.check_limit(path, size, limits.MAX_BYTES, "bytes once unpacked")
+        table = file.read()
     names = ["index" if name.startswith("__index_level_") else name for name in table.column_names]
+    columns = [column.combine_chunks() for column in table.columns]
     return Frame(path, names, columns, [f"row {row + 1}" for row in range(len(table))])

@@ -89,19 +89,19 @@ def load_table(
     """
     path = Path(path).expanduser()
     notes: list[str] = []
-    if not path.is_file():
-        raise InputError(f"{path} is not a file; check the path.")
     second = None if labels is None else read_frame(Path(labels).expanduser(), None, notes)
     # A named group column may be in either file.
     groups_beside = bool(second and groups and fold_text(groups) in map(fold_text, second.names))
-    own = (None if second else target, None if groups_beside else groups)
+    in_table = (None if second else target, None if groups_beside else groups)
     if path.suffix.lower() in matrices.SUFFIXES:
-        X, names, y, grouping, ids = matrices.read_matrix(path, *own, transpose, notes)
+        X, names, y, grouping, ids = matrices.read_matrix(path, *in_table, transpose, notes)
         keys = [ids] if ids else []
     else:
         frame = read_frame(path, sheet, notes)
         frame = frame.transposed(notes) if transpose else frame
-        X, names, y, grouping, keys = _split_frame(frame, *own, id_column, second, target, notes)
+        X, names, y, grouping, keys = _split_frame(
+            frame, *in_table, id_column, second, target, notes
+        )
     if second:
         column, rows = labels_from_file(second, target, keys, X.shape[0], notes)
         y = _take(second.text(column), rows)
@@ -246,11 +246,7 @@ def _check_groups(path: Path, groups: list[str], notes: list[str]) -> np.ndarray
 
 
 def _check_finite(path: Path, X: Any, names: list[str]) -> None:
-    if sparse.issparse(X):
-        columns = X.indices[np.isinf(X.data)]
-    else:  # Reductions, so that a large matrix needs no mask of its own size.
-        extremes = (reduce(X, axis=0, initial=0) for reduce in (np.fmin.reduce, np.fmax.reduce))
-        columns = np.flatnonzero(np.isinf(list(extremes)).any(axis=0))
+    columns = X.indices[np.isinf(X.data)] if sparse.issparse(X) else np.isinf(X).nonzero()[1]
     if len(columns):
         raise InputError(
             f"{path} has infinite values in {some(names[i] for i in sorted(set(columns)))}; "

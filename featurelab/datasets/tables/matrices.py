@@ -1,9 +1,11 @@
 """Files of named arrays: MATLAB, NumPy, and featurelab's own HDF5."""
 
+import fnmatch
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+from zipfile import ZipFile
 
 import h5py
 import numpy as np
@@ -12,9 +14,10 @@ from scipy import sparse
 
 from featurelab.base.errors import InputError
 from featurelab.datasets.tables import limits
-from featurelab.datasets.tables.columns import role_of, some
-from featurelab.datasets.tables.frames import as_text
+from featurelab.datasets.tables.columns import as_text, role_of, some
+from featurelab.datasets.tables.files import reading
 from featurelab.datasets.tables.matlab import hdf5_array, matlab_array, open_matlab
+from featurelab.datasets.tables.stored import FORMAT, read_store
 
 SUFFIXES = (".mat", ".npz", ".h5", ".hdf5")
 
@@ -65,34 +68,28 @@ def read_matrix(
 @contextmanager
 def _open(path: Path) -> Iterator[tuple[Mapping[str, Any], Callable[[Any], Any]]]:
     """Yield a file's variables, and the function that turns one into an array."""
-    try:
+    with reading(path, "Save it again, with plain arrays of numbers or strings."):
         if path.suffix.lower() == ".mat":
             with open_matlab(path) as variables:
                 yield variables, matlab_array
         elif path.suffix.lower() == ".npz":
-            limits.check_unzipped(path, limits.MAX_BYTES)
-            with (
-                path.open("rb") as stream,
-                np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive,
-            ):
-                _check_members(path, archive.zip)
+            _check_members(path)
+            with np.load(path, allow_pickle=False) as archive:
                 yield archive, np.asarray
         else:
             with h5py.File(path, locking=False) as file:
-                yield file, hdf5_array
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # Each library has its own errors for a damaged file.
-        raise InputError(
-            f"Can't read {path}: {str(error).rstrip('.')}. Save it again, with plain arrays of "
-            "numbers or strings."
-        ) from error
+                if file.attrs.get("format") == FORMAT:
+                    limits.check_shape(path, file["features"].shape, limits.MAX_CELLS)
+                    yield read_store(file), np.asarray
+                else:
+                    yield file, hdf5_array
 
 
-def _check_members(path: Path, archive: Any) -> None:
+def _check_members(path: Path) -> None:
     """Check each array's header, by which NumPy allocates before it reads."""
-    for name in archive.namelist():
-        if name.endswith(".npy"):
+    limits.check_unzipped(path, limits.MAX_BYTES)
+    with ZipFile(path) as archive:
+        for name in fnmatch.filter(archive.namelist(), "*.npy"):
             with archive.open(name) as member:
                 first = npy.read_magic(member) == (1, 0)
                 header = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(member)
@@ -115,4 +112,4 @@ def _vector(path: Path, name: str, values: Any, length: int) -> list[str]:
             f"{name} in {path} has shape {values.shape}, but {length} values are needed. Give a "
             "vector; if the matrix has its samples in columns, add --transpose."
         )
-    return as_text(values.ravel())
+    return as_text(values.ravel().tolist())

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featurelab.base.errors import InputError
-from featurelab.datasets.tables.columns import MISSING
+from featurelab.datasets.tables.columns import MISSING, as_text
 
 _WORDS = {
     **dict.fromkeys((*MISSING, "-", "--", ".", "none", "missing"), "nan"),
@@ -33,7 +34,7 @@ _STYLES = {".": _style(".", ","), ",": _style(",", ".")}
 
 
 def parse_columns(
-    columns: Sequence[np.ndarray], where: Callable[[int, int], str]
+    columns: Sequence[pa.Array], where: Callable[[int, int], str]
 ) -> list[np.ndarray | None]:
     """Return each column as floats, with NaN for gaps, or None if it is mostly not numbers.
 
@@ -43,14 +44,12 @@ def parse_columns(
     parsed = [_plain_floats(column) for column in columns]
     texts = {i: _clean(columns[i]) for i, values in enumerate(parsed) if values is None}
     marks = {i: _possible_marks(cells, partial(where, i)) for i, cells in texts.items()}
-    if not any(marks[i] and any("," in cell for cell in texts[i]) for i in texts):
-        used = {"."}
-    else:  # Commas are about, so even a plain 1.234 may not be what it seems.
-        for i, column in enumerate(columns):
-            if i not in texts and column.dtype.kind == "T":
-                texts[i] = _clean(column)
-                marks[i] = _possible_marks(texts[i], partial(where, i))
-        used = {own for own in marks.values() if len(own) == 1}
+    used = {"."}
+    if any(marks[i] and any("," in cell for cell in texts[i]) for i in texts):
+        # Commas are about, so even a plain 1.234 may not be what it seems.
+        texts = {i: _clean(c) for i, c in enumerate(columns) if not _holds_numbers(c)}
+        marks = {i: _possible_marks(cells, partial(where, i)) for i, cells in texts.items()}
+        used = {mark for mark in marks.values() if len(mark) == 1}
 
     for i, cells in texts.items():
         if not marks[i]:
@@ -72,20 +71,22 @@ def is_number(text: str) -> bool:
     return any(style.fullmatch(cell) for style in _STYLES.values())
 
 
-def _plain_floats(column: np.ndarray) -> np.ndarray | None:
-    if column.dtype.kind != "T":
-        return column
+def _holds_numbers(column: pa.Array) -> bool:
+    return pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
+
+
+def _plain_floats(column: pa.Array) -> np.ndarray | None:
+    if _holds_numbers(column):
+        return column.to_numpy(zero_copy_only=False)  # Integers with gaps become floats, with NaN.
     # Arrow is faster than Python's `float`, which would also read the id 12_3 as 123.
-    cells = pa.array(column.tolist(), pa.string())
-    try:
-        numbers = pc.if_else(pc.is_in(cells, _COMMON_GAPS), "nan", cells).cast(pa.float64())
-    except pa.ArrowInvalid:
-        return None
-    return numbers.to_numpy(zero_copy_only=False, writable=True)
+    with suppress(pa.ArrowException):
+        numbers = pc.if_else(pc.is_in(column, _COMMON_GAPS), "nan", column).cast(pa.float64())
+        return numbers.to_numpy(zero_copy_only=False, writable=True)
+    return None
 
 
-def _clean(column: np.ndarray) -> list[str]:
-    return [_clean_cell(cell) for cell in column.tolist()]
+def _clean(column: pa.Array) -> list[str]:
+    return [_clean_cell(cell) for cell in as_text(column.to_pylist())]
 
 
 def _clean_cell(text: str) -> str:
@@ -96,7 +97,7 @@ def _clean_cell(text: str) -> str:
 def _possible_marks(cells: list[str], where: Callable[[int], str]) -> str:
     """Return the decimal marks under which every cell is a number: none for a column of text."""
     fits = {mark: [bool(style.fullmatch(c)) for c in cells] for mark, style in _STYLES.items()}
-    if marks := "".join(mark for mark, own in fits.items() if all(own)):
+    if marks := "".join(mark for mark in fits if all(fits[mark])):
         return marks
     words = sum(not (point or comma) for point, comma in zip(*fits.values(), strict=True))
     if words >= (len(cells) - cells.count("nan")) / 2:

@@ -1,21 +1,21 @@
 """CSV, TSV and Excel files as rows of text, for label sheets and feature tables alike."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from statistics import median_low
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from featurelab.base.errors import InputError
-from featurelab.datasets.tables import limits
+from featurelab.datasets.tables import limits, workbooks
+from featurelab.datasets.tables.files import reading
 
 _DELIMITERS = "\t;|,"  # A tie goes to the first, since commas also turn up inside numbers.
-_EXCEL = (".xlsx", ".xlsm")
 _SAMPLE_ROWS = 50
-_BLOCK_BYTES = 1 << 20
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 
 Row = tuple[int, list[str]]
@@ -33,17 +33,15 @@ def read_sheet(path: Path, sheet: str | None, notes: list[str]) -> Sheet:
 
     Cells stay text, so that an id such as ``007`` survives.
     """
-    if not path.is_file():
-        raise InputError(f"{path} is not a file; check the path.")
     suffix = path.suffix.lower()
-    if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
-        raise InputError(f"{path} is a {suffix} file, which isn't read; save it as .xlsx or CSV.")
     if suffix in (".gz", ".bz2", ".xz", ".zst", ".zip"):
         raise InputError(f"{path} is a {suffix} archive, which isn't read; unpack it first.")
-    excel = suffix in _EXCEL
-    if sheet and not excel:
+    if suffix in workbooks.SUFFIXES:
+        lines: Iterable[Row] = enumerate(workbooks.workbook_rows(path, sheet), 1)
+    elif sheet:
         raise InputError(f"{path} is not an Excel file, so it has no {sheet!r}; leave --sheet out.")
-    lines = _excel_rows(path, sheet) if excel else _text_rows(path)
+    else:
+        lines = _text_rows(path)
     stripped = ((line, list(map(str.strip, cells))) for line, cells in lines)
     rows = (row for row in stripped if any(row[1]))
     sample = list(islice(rows, _SAMPLE_ROWS))
@@ -107,7 +105,7 @@ def _body(
         cells = cells[:width] + [""] * (width - len(cells))
         if not (repeatable and cells == header):
             yield line, cells[margin:]
-    if first_short == line and path.suffix.lower() not in _EXCEL:
+    if first_short == line:
         notes.append(f"Only the last row of {path.name}, line {line}, lacks cells; is it cut off?")
 
 
@@ -125,29 +123,22 @@ def _without_total(path: Path, rows: Iterator[Row], notes: list[str]) -> Iterato
 
 
 def _text_rows(path: Path) -> Iterator[Row]:
-    limits.check_limit(path, path.stat().st_size, limits.MAX_TEXT_BYTES, "bytes")
-    with path.open("rb") as raw:
-        blocks = iter(lambda: raw.read(_BLOCK_BYTES), b"")
-        length = sum(block.count(b"\n") or block.count(b"\r") for block in blocks)
-    line = 0
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            sample = list(islice(file, _SAMPLE_ROWS))
-            delimiter = max(_DELIMITERS, key=lambda mark: _fit(sample, mark))
-            width = median_low([text.count(delimiter) + 1 for text in sample] or [0])
-            limits.check_shape(path, (length, width), limits.MAX_TEXT_CELLS)
-            reader = csv.reader(chain(sample, file), delimiter=delimiter, skipinitialspace=True)
-            for cells in reader:
-                if reader.line_num > line + 1 and any(
-                    _swallows(c, delimiter, cells) for c in cells
-                ):
-                    raise csv.Error("a quote is opened and never closed")
-                yield line + 1, cells
-                line = reader.line_num
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or .xlsx.") from None
-    except csv.Error as error:
-        raise InputError(f"{path}, line {line + 1}: {error}; mend that line.") from None
+    with reading(path, "Save it as 'CSV UTF-8' or .xlsx."):
+        limits.check_limit(path, path.stat().st_size, limits.MAX_TEXT_BYTES, "bytes")
+        content = path.read_bytes()
+        file = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", newline="")
+        sample = list(islice(file, _SAMPLE_ROWS))
+        delimiter = max(_DELIMITERS, key=lambda mark: _fit(sample, mark))
+        width = median_low([text.count(delimiter) + 1 for text in sample] or [0])
+        length = content.count(b"\n") or content.count(b"\r")
+        limits.check_shape(path, (length, width), limits.MAX_TEXT_CELLS)
+        reader = csv.reader(chain(sample, file), delimiter=delimiter, skipinitialspace=True)
+        line = 1
+        for cells in reader:
+            if reader.line_num > line and any(_swallows(c, delimiter, cells) for c in cells):
+                raise InputError(f"{path}, line {line}: a quote is never closed; mend that line.")
+            yield line, cells
+            line = reader.line_num + 1
 
 
 def _swallows(cell: str, delimiter: str, cells: list[str]) -> bool:
@@ -161,49 +152,3 @@ def _fit(lines: list[str], delimiter: str) -> int:
     unquoted = re.sub(r'"[^"]*"', "", "".join(lines)).splitlines()
     widths = Counter(line.count(delimiter) for line in unquoted if delimiter in line)
     return widths.total() + max(widths.values(), default=0)
-
-
-def _excel_rows(path: Path, sheet: str | None) -> Iterator[Row]:
-    from openpyxl import load_workbook
-
-    with path.open("rb") as file:
-        try:
-            limits.check_unzipped(path, limits.MAX_EXCEL_BYTES)
-            book = load_workbook(file, read_only=True, data_only=True)
-            page = _choose_sheet(path, book.worksheets, sheet)
-            page.reset_dimensions()  # Some programs record a size that is too small.
-            for line, cells in enumerate(page.iter_rows(), 1):
-                limits.check_shape(path, (line,), None)  # Empty rows take time too.
-                yield line, [_cell_text(cell) for cell in cells]
-        except (InputError, MemoryError):
-            raise
-        except Exception as error:  # Zip, XML and openpyxl each have errors of their own.
-            raise InputError(f"Can't read {path}: {error}. Save it again as .xlsx.") from error
-
-
-def _choose_sheet(path: Path, pages: list[Any], name: str | None) -> Any:
-    if name:
-        chosen = [page for page in pages if page.title.casefold() == name.casefold()]
-    else:
-        visible = [page for page in pages if page.sheet_state == "visible"]
-        chosen = [page for page in visible if _holds_table(page)] or visible[:1]
-    if len(chosen) != 1:
-        problem = f"no sheet {name!r}" if name else "several sheets"
-        titles = ", ".join(repr(page.title) for page in chosen or pages)
-        raise InputError(f"{path} has {problem}; give --sheet one of {titles}.")
-    return chosen[0]
-
-
-def _holds_table(page: Any) -> bool:
-    page.reset_dimensions()
-    rows = page.iter_rows(max_row=_SAMPLE_ROWS, values_only=True)
-    return sum(len(row) - row.count(None) > 1 for row in rows) > 1
-
-
-def _cell_text(cell: Any) -> str:
-    value = cell.value
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if type(value) is int and set(cell.number_format) == {"0"}:  # Shown with leading zeros.
-        return str(value).zfill(len(cell.number_format))
-    return "" if value is None else str(value)

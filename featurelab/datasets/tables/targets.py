@@ -4,19 +4,18 @@ import re
 from pathlib import Path
 
 import numpy as np
-from numpy.dtypes import StringDType
+import pyarrow as pa
 
 from featurelab.base.errors import InputError
 from featurelab.datasets.tables.columns import choose_column, fold_text, role_of, some, unify
-from featurelab.datasets.tables.frames import Frame, as_text
+from featurelab.datasets.tables.frames import Frame
 from featurelab.datasets.tables.numbers import is_number, parse_columns
 
 
 def parse_target(labels: list[str], path: Path, notes: list[str]) -> np.ndarray:
     """Return numbers if every label is one, and otherwise text. Codes such as 007 stay text."""
     if all(is_number(v) and re.search(r"\d", v) and not re.match(r"0\d", v) for v in set(labels)):
-        column = np.array(labels, dtype=StringDType())
-        (values,) = parse_columns([column], lambda _, row: f"{path}, label {row + 1}")
+        (values,) = parse_columns([pa.array(labels)], lambda _, row: f"{path}, label {row + 1}")
         if values is not None:
             whole = (values == np.round(values)).all() and np.abs(values).max() < 2**53
             return values.astype(int) if whole else values
@@ -77,7 +76,7 @@ def _restore_first_row(frame: Frame, n_rows: int) -> None:
     first = frame.names[0]
     bare = len(frame.names) == 1 and len(frame.places) == n_rows - 1
     if bare and (first in frame.text(0) or is_number(first)):
-        frame.columns = [np.array([first, *as_text(frame.columns[0])], dtype=StringDType())]
+        frame.columns = [pa.array([first, *frame.text(0)])]
         frame.names, frame.places = ["label"], ["line 1", *frame.places]
 
 

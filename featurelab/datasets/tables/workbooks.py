@@ -1,0 +1,62 @@
+"""Excel and OpenDocument workbooks as rows of text."""
+
+import re
+from pathlib import Path
+from zipfile import ZipFile, is_zipfile
+
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from featurelab.base.errors import InputError
+from featurelab.datasets.tables import limits
+from featurelab.datasets.tables.columns import as_text
+from featurelab.datasets.tables.files import reading
+
+SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+def workbook_rows(path: Path, sheet: str | None) -> list[list[str]]:
+    """Return every row of the named worksheet, or else of the only one that holds a table."""
+    with reading(path, "Save it again as .xlsx."):
+        if is_zipfile(path):
+            limits.check_unzipped(path, limits.MAX_EXCEL_BYTES)
+        with CalamineWorkbook.from_path(path) as book:
+            page = _choose_page(path, book, sheet)
+        limits.check_shape(path, (page.height, page.width), limits.MAX_TEXT_CELLS)
+        rows = [as_text(row) for row in page.to_python(skip_empty_area=False)]
+        if path.suffix.lower() in (".xlsx", ".xlsm"):
+            _restore_zeros(path, page.name, rows)
+    return rows
+
+
+def _choose_page(path: Path, book: CalamineWorkbook, name: str | None) -> CalamineSheet:
+    if name:
+        titles = [title for title in book.sheet_names if title.casefold() == name.casefold()]
+    else:
+        titles = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    pages = [book.get_sheet_by_name(title, load_merged_cells=False) for title in titles]
+    chosen = list(filter(_holds_table, pages)) or pages[:1]
+    if len(chosen) != 1:
+        problem = f"no sheet {name!r}" if name else "several sheets"
+        titles = [page.name for page in chosen] or book.sheet_names
+        raise InputError(f"{path} has {problem}; give --sheet one of {titles}.")
+    return chosen[0]
+
+
+def _holds_table(page: CalamineSheet) -> bool:
+    return sum(len(row) - row.count("") > 1 for row in page.to_python(nrows=50)) > 1
+
+
+def _restore_zeros(path: Path, title: str, rows: list[list[str]]) -> None:
+    """Give an id that Excel shows as 007 its zeros. Only openpyxl, which is slow, reads formats."""
+    with ZipFile(path) as archive:
+        styles = [archive.read(name) for name in archive.namelist() if name.endswith("styles.xml")]
+    if re.search(rb'formatCode="00+"', b"".join(styles)):
+        from openpyxl import load_workbook
+
+        with path.open("rb") as file:
+            page = load_workbook(file, read_only=True, data_only=True)[title]
+            page.reset_dimensions()  # Some programs record a size that is too small.
+            for texts, cells in zip(rows, page.iter_rows(), strict=False):
+                for column, cell in enumerate(cells):
+                    if type(cell.value) is int and set(cell.number_format) == {"0"}:
+                        texts[column] = texts[column].zfill(len(cell.number_format))
