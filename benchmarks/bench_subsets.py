@@ -7,6 +7,7 @@ cache folder under a hash of the code that made them, so a stopped run resumes.
 import sys
 
 import numpy as np
+from featurelab.evaluation.trials import Sample, run_trial
 from joblib import Memory
 from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold
@@ -18,7 +19,6 @@ from featurelab.base.groups.splits import make_splits
 from featurelab.classifiers import make_classifier
 from featurelab.datasets import load_table
 from featurelab.evaluation import BaselineSelector
-from featurelab.evaluation.trials import Sample, run_trial
 from featurelab.selectors import SELECTORS
 from featurelab.selectors.baselines import BASELINES
 

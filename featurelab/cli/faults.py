@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from featurelab.base.errors import InputError
+
 _INTERRUPTED = 130
 _RETRY_SECONDS = 0.05
 # ONNX Runtime, the Keras backends, threads and the loader each have their own type for this.
@@ -35,7 +37,11 @@ def describe_fault(error: BaseException) -> str | None:
         place = f": {error.filename}" if error.filename else ""
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         return f"{error.strerror}{place}." + " Free some space, then run again." * full
-    return str(error) if isinstance(error, ValueError | OSError) else None
+    # scikit-learn's own check of a parameter, which a recipe or an option has set.
+    mendable = (
+        isinstance(error, InputError | OSError) or type(error).__name__ == "InvalidParameterError"
+    )
+    return str(error) if mendable else None
 
 
 @contextmanager

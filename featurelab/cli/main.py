@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -52,11 +53,16 @@ def _options(
     """Take the options that come before a command."""
 
 
+def _show_warning(message: Warning | str, *details: object, **more: object) -> None:
+    typer.echo(f"Warning: {message}", err=True)
+
+
 def main() -> None:
     """Run a command, and turn a fault that the user can mend into one line."""
     # OpenMP's threads spin while they wait, which on a busy machine slows boosting tenfold.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     logging.disable(logging.ERROR)  # Libraries log each quirk of a file, and of their own caches.
+    warnings.showwarning = _show_warning
     try:
         with quiet_interrupts():
             app()

@@ -45,7 +45,7 @@ def run(
 ) -> None:
     """Extract, select, classify and report, with patients kept together. Run again to resume."""
     from featurelab.base.cache.locations import default_store
-    from featurelab.evaluation.spreading import cluster
+    from featurelab.evaluation.parallel import cluster
     from featurelab.studies.folders import check_folder
     from featurelab.studies.recipes.recipe import load_recipe, parse_change
     from featurelab.studies.run.estimate import in_words
@@ -93,10 +93,10 @@ def print_outcome(outcome: "Outcome", out: Path) -> None:
     results = outcome.results
     table = results.pivot_table("accuracy", "classifier", "stage", sort=False) * 100
     chosen = results[results["recommended"]].iloc[0]
-    own = results[results["classifier"] == chosen["classifier"]].set_index("stage")
+    same = results[results["classifier"] == chosen["classifier"]].set_index("stage")
     cells = table.map("{:.1f}".format, na_action="ignore").rename_axis(index=None, columns=None)
     cells.loc["features"] = results.groupby("stage")["n_features"].first().astype(str)
-    cells.loc[f"{chosen['classifier']}, us an image"] = own["predict_us"].map("{:.1f}".format)
+    cells.loc[f"{chosen['classifier']}, us an image"] = same["predict_us"].map("{:.1f}".format)
     echo(f"\nAccuracy (%) by {outcome.protocol.description}, with groups kept together:\n")
     echo(cells.to_string(na_rep=""))
     echo(f"\nRecommended ({chosen['stage']}, {chosen['classifier']}): {chosen['accuracy']:.1%}")
@@ -108,7 +108,7 @@ def print_outcome(outcome: "Outcome", out: Path) -> None:
         score = f"{outcome.blind.accuracy:.1%}" if outcome.blind else "no figure"
         seen = outcome.audit.n_test_in_train
         echo(f"Blind set: {score}, leaving out {seen:,} image(s) that also occur in training")
-    echo(f"From file to label: {outcome.deployed['exported_us'][0] / 1000:.1f} ms an image")
+    echo(f"From file to label: {outcome.deployed.exported_us / 1000:.1f} ms an image")
     echo(f"Report: {out / 'report.html'}")
 
 

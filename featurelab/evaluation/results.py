@@ -1,16 +1,14 @@
 """Held-out predictions, and their scores."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import r2_score
 
 from featurelab.base.errors import InputError
-from featurelab.base.groups.splits import Split
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,8 +21,11 @@ class Evaluation:
     Attributes
     ----------
     predictions, truth : ndarray of shape (n_predictions,)
+        What the model said, and what it should have said.
     probabilities : ndarray of shape (n_predictions, n_classes), or None
-    classes : ndarray of shape (n_classes,), or None for regression
+        Where the model gives any.
+    classes : ndarray of shape (n_classes,), or None
+        The sorted labels; None for regression.
     rows, folds : ndarray of shape (n_predictions,)
         The row of X, and the split that held it out, both from 0.
     groups : ndarray of shape (n_predictions,)
@@ -39,47 +40,21 @@ class Evaluation:
     folds: NDArray
     groups: NDArray
 
-    @classmethod
-    def of_folds(
-        cls,
-        splits: Sequence[Split],
-        y: NDArray,
-        groups: NDArray | None,
-        classes: NDArray | None,
-        predictions: Sequence[NDArray],
-        probabilities: Sequence[Any] = (None,),
-    ) -> Self:
-        """Put each split's predictions, and perhaps probabilities, back in the rows' order."""
-        rows = np.concatenate([test for _, test in splits])
-        folds = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
-        order = np.lexsort((rows, pd.Series(rows).groupby(rows).cumcount()))
-        known = all(shares is not None for shares in probabilities)
-        rows = rows[order]
-        return cls(
-            predictions=np.concatenate(predictions)[order],
-            truth=y[rows],
-            probabilities=np.concatenate(probabilities)[order] if known else None,
-            classes=classes,
-            rows=rows,
-            folds=folds[order],
-            groups=rows if groups is None else groups[rows],
-        )
-
     @property
     def accuracy(self) -> float:
         """The fraction of the predictions that are right."""
-        return float(self._right.mean())
+        self._check_classes()
+        return self.score
 
     @property
     def balanced_accuracy(self) -> float:
         """The mean, over the classes that were held out, of the fraction that are right."""
-        return float(pd.Series(self._right).groupby(self.truth).mean().mean())
+        self._check_classes()
+        return float(pd.Series(self.predictions == self.truth).groupby(self.truth).mean().mean())
 
-    @property
-    def _right(self) -> NDArray[np.bool_]:
+    def _check_classes(self) -> None:
         if self.classes is None:
             raise InputError("A regression has no accuracy; use .score, which is its R squared.")
-        return self.predictions == self.truth
 
     @property
     def score(self) -> float:
@@ -92,8 +67,10 @@ class Evaluation:
         return np.array([self._score(self.folds == fold) for fold in np.unique(self.folds)])
 
     def _score(self, which: Any) -> float:
-        metric = r2_score if self.classes is None else accuracy_score
-        return float(metric(self.truth[which], self.predictions[which]))
+        truth, predictions = self.truth[which], self.predictions[which]
+        return float(
+            r2_score(truth, predictions) if self.classes is None else np.mean(truth == predictions)
+        )
 
     def __repr__(self) -> str:
         name = "r2" if self.classes is None else "accuracy"

@@ -15,7 +15,7 @@ from featurelab.base.threads import limit_threads, thread_count
 from featurelab.base.timed import TIMED_THREADS
 
 
-class Spread(NamedTuple):
+class Quartiles(NamedTuple):
     """Microseconds a row: the median of the repeats, and their quartiles."""
 
     median: float
@@ -31,18 +31,18 @@ class Latency:
     ----------
     rows : int
         The rows in each call.
-    total : Spread
+    total : Quartiles
         From the model's input to the label.
-    steps : dict of str to Spread
+    steps : dict of str to Quartiles
         Each step of a Pipeline, in order. Any other model is one step.
     """
 
     rows: int
-    total: Spread
-    steps: dict[str, Spread]
+    total: Quartiles
+    steps: dict[str, Quartiles]
 
     @property
-    def classifier(self) -> Spread:
+    def classifier(self) -> Quartiles:
         """The last step alone."""
         return list(self.steps.values())[-1]
 
@@ -75,13 +75,13 @@ def time_prediction(
         It is left unchanged. One that can't predict is timed on `transform`.
     X : array-like
         What the model predicts from. Only its first rows are used.
-    batch_size : int
+    batch_size : int, default=256
         The rows in a batch, or all of `X` if it has fewer.
-    repeats : int
+    repeats : int, default=7
         Timed calls of each size.
-    warmup : int
+    warmup : int, default=1
         Untimed calls before them.
-    threads : int, optional
+    threads : int, default=None
         For BLAS, OpenMP, extractors and exported models; by default, one a core.
 
     Returns
@@ -120,8 +120,8 @@ def measure_latency(
                 data = call(data)
                 times[index] = time.perf_counter() - began
     per_row = elapsed[warmup:] * 1e6 / rows
-    by_step = dict(zip(names, map(_spread, per_row.T), strict=True))
-    return Latency(rows, _spread(per_row.sum(axis=1)), by_step)
+    by_step = dict(zip(names, map(_quartiles, per_row.T), strict=True))
+    return Latency(rows, _quartiles(per_row.sum(axis=1)), by_step)
 
 
 @contextmanager
@@ -135,5 +135,5 @@ def _timed(threads: int) -> Iterator[None]:
         TIMED_THREADS.reset(token)
 
 
-def _spread(times: np.ndarray) -> Spread:
-    return Spread(*np.percentile(times, [50, 25, 75]).tolist())
+def _quartiles(times: np.ndarray) -> Quartiles:
+    return Quartiles(*np.percentile(times, [50, 25, 75]).tolist())

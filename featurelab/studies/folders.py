@@ -2,21 +2,26 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import is_dataclass
 from pathlib import Path
-from typing import Any, Self
-from zipfile import BadZipFile
+from typing import Any, Self, TypeVar, get_args, get_type_hints
 
 import numpy as np
 from filelock import FileLock, Timeout
 
 from featurelab.base.atomic import atomic_file, writing
+from featurelab.base.cache.arrays import load_arrays, save_arrays
 from featurelab.base.errors import InputError
+from featurelab.base.progress import progress_bar
+from featurelab.evaluation.parallel import run_jobs
 
 FORMAT_VERSION = 1
 
 _PRIVATE = ".featurelab"
+
+Record = TypeVar("Record")
 
 
 def check_folder(path: str | Path) -> None:
@@ -60,18 +65,12 @@ class StudyFolder:
         New, empty, or that of the same study.
     fingerprint : str
         A hash of all that decides the results: the data, labels, groups, options and seeds.
-
-    Examples
-    --------
-    >>> with StudyFolder("out", fingerprint) as folder:  # doctest: +SKIP
-    ...     if (fold := folder.load("fold-1")) is None:
-    ...         folder.save("fold-1", fold := {"predicted": predict()})
-    ...     with folder.results() as staging:
-    ...         write_report(staging, fold)
+    verbose : bool
+        Show the jobs' progress.
     """
 
-    def __init__(self, path: str | Path, fingerprint: str) -> None:
-        self.path, self.fingerprint = Path(path), fingerprint
+    def __init__(self, path: str | Path, fingerprint: str, verbose: bool = False) -> None:
+        self.path, self.fingerprint, self.verbose = Path(path), fingerprint, verbose
         self._private = self.path / _PRIVATE
         self._lock = FileLock(self._private / "lock")  # The system frees it if we are killed.
 
@@ -115,36 +114,80 @@ class StudyFolder:
                 "differ. Choose another --out, or delete that folder."
             )
 
-    def save(self, name: str, arrays: Mapping[str, Any]) -> None:
-        """Keep a finished piece of work, such as a fold, as named arrays of numbers or text."""
-        plain: dict[str, Any] = {key: np.asarray(value) for key, value in arrays.items()}
-        plain |= {key: array.astype(str) for key, array in plain.items() if array.dtype == object}
-        with atomic_file(self._private / f"{name}.npz") as temporary, temporary.open("wb") as file:
-            np.savez(file, **plain)
+    def finish(
+        self,
+        kind: type[Record],
+        jobs: Sequence[tuple[str, Callable[[], Record]]],
+        title: str = "",
+        n_jobs: int | None = None,
+    ) -> list[Record]:
+        """Return each named job's record: the saved one, or else a new one, saved as it comes.
+
+        A record is a dataclass of arrays, numbers, text, None and other records.
+        """
+        saved = {name: self.load(name) for name, _ in jobs}
+        done = {name: _restore(kind, arrays) for name, arrays in saved.items() if arrays}
+        due = list({name: job for name, job in jobs if name not in done}.items())
+        with progress_bar(title, len(due), self.verbose and bool(title and due)) as advance:
+            for number, record in run_jobs((job for _, job in due), n_jobs):
+                self.save(due[number][0], _flatten(record))
+                done[due[number][0]] = record
+                advance(1)
+        return [done[name] for name, _ in jobs]
+
+    def save(self, name: str, arrays: dict[str, Any]) -> None:
+        """Keep a finished piece of work as named arrays of numbers or text."""
+        save_arrays(self._private / f"{name}.npz", arrays)
 
     def load(self, name: str) -> dict[str, np.ndarray] | None:
         """Return what `save` kept, or None if it is missing or damaged."""
-        try:
-            with (self._private / f"{name}.npz").open("rb") as file:
-                return dict(np.load(file, allow_pickle=False))
-        except (OSError, ValueError, EOFError, BadZipFile, NotImplementedError):
-            return None
+        return load_arrays(self._private / f"{name}.npz")
 
     @contextmanager
     def results(self) -> Iterator[Path]:
-        """Yield an empty folder, whose files move into the study's if the block succeeds."""
+        """Yield an empty folder, whose files replace the earlier results if the block succeeds."""
         staging = self._private / "staging"
         shutil.rmtree(staging, ignore_errors=True)
         try:
             with writing(self.path):
                 staging.mkdir()
                 yield staging
-                for file in sorted(path for path in staging.rglob("*") if path.is_file()):
-                    target = self.path / file.relative_to(staging)
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    file.replace(target)
+                self._publish(staging)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
+
+    def _publish(self, staging: Path) -> None:
+        files = sorted(path.relative_to(staging) for path in staging.rglob("*") if path.is_file())
+        names = [file.as_posix() for file in files]
+        # Only what a study wrote is ever removed, and only from within its folder.
+        earlier = set((self.load("results") or {}).get("files", ())) - set(names)
+        for path in list(self.path.rglob("*")):
+            if path.relative_to(self.path).as_posix() in earlier:
+                path.unlink()
+        self.save("results", {"files": names})
+        for file in files:
+            (self.path / file).parent.mkdir(parents=True, exist_ok=True)
+            (staging / file).replace(self.path / file)
+
+
+def _flatten(record: Any, prefix: str = "") -> dict[str, Any]:
+    arrays = {}
+    for name, value in vars(record).items():
+        if is_dataclass(value):
+            arrays |= _flatten(value, f"{prefix}{name}.")
+        elif value is not None:
+            arrays[prefix + name] = value
+    return arrays
+
+
+def _restore(kind: Any, arrays: dict[str, np.ndarray], prefix: str = "") -> Any:
+    fields = {}
+    for name, hint in get_type_hints(kind).items():
+        if (value := arrays.get(prefix + name)) is not None:
+            fields[name] = value if value.ndim else value.item()
+        elif any(key.startswith(f"{prefix}{name}.") for key in arrays):
+            fields[name] = _restore((*get_args(hint), hint)[0], arrays, f"{prefix}{name}.")
+    return kind(**fields)
 
 
 def _visible(folder: Path) -> list[str]:

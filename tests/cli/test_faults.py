@@ -55,8 +55,9 @@ def test_no_memory_is_one_line_with_no_log_noise():
     assert "Out of memory" in printed
 
 
-def test_a_bug_keeps_its_trace():
-    assert "Traceback" in run("{}['key']")[1]
+@pytest.mark.parametrize("bug", ["{}['key']", "int('x')"])
+def test_a_bug_keeps_its_trace(bug):
+    assert "Traceback" in run(bug)[1]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from featurelab.cli.main import app
-from featurelab.studies.tables import comparison
+from featurelab.studies.tables.trials import TrialJob
 from tests.selectors.planted import shifted
 
 
@@ -68,8 +68,8 @@ def test_compare_ranks_methods_and_runs_only_what_is_new(tmp_path, monkeypatch):
     options = ["--out", tmp_path / "out", "--methods", "de", "--max-features", 3, "--seeds", 2]
     options += ["--baselines", "random,f_test", "--objective", "linear"]
     run("compare", tables[0], *options)
-    calls, original = [], comparison.run_trial
-    monkeypatch.setattr(comparison, "run_trial", lambda *a: calls.append(a) or original(*a))
+    calls, original = [], TrialJob.__call__
+    monkeypatch.setattr(TrialJob, "__call__", lambda job: calls.append(job) or original(job))
     run("compare", *tables, *options)
     assert len(calls) == 3 * 2 * 3
     assert len(pd.read_csv(tmp_path / "out" / "folds.csv")) == 2 * len(calls)
@@ -79,6 +79,11 @@ def test_compare_ranks_methods_and_runs_only_what_is_new(tmp_path, monkeypatch):
     assert pd.read_csv(tmp_path / "out" / "tables" / "ranks.csv")["method"].iloc[-1] == "random"
     assert r"t\_0" in (tmp_path / "out" / "tables" / "results.tex").read_text()
     assert (tmp_path / "out" / "figures" / "critical_difference.svg").exists()
+
+    (tmp_path / "out/figures/mine.svg").write_text("mine")
+    run("compare", tables[0], *options)
+    left = {path.name for path in (tmp_path / "out").glob("[!.]*/*")}
+    assert "mine.svg" in left and not left & {"ranks.csv", "ranks.tex", "critical_difference.svg"}
 
 
 def test_chance_is_not_stable(tmp_path):

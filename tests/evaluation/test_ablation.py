@@ -1,9 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from sklearn.datasets import make_classification
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from featurelab import evaluate
 from featurelab.base.errors import InputError
@@ -43,3 +45,11 @@ def test_scores_are_those_of_evaluate():
 def test_bad_studies_are_refused(factors, cv, message):
     with pytest.raises(InputError, match=message):
         ablate(MODEL, factors, X, Y, cv=cv)
+
+
+def test_a_variant_that_differs_by_a_bound_argument_is_run():
+    model = Pipeline(
+        [("take", FunctionTransformer(partial(np.take, indices=[0, 1], axis=1))), *MODEL.steps]
+    )
+    table = ablate(model, {"take__func": [partial(np.take, indices=[4], axis=1)]}, X, Y, GROUPS)
+    assert table["difference"][1] < -0.2

@@ -19,11 +19,20 @@ ROWS, LABELS, GROUPS = np.arange(60)[:, None], np.arange(60) // 4 % 2, np.arange
 LEVEL = {"level": {"low": 0.0, "high": 1.0}}
 
 
+class Log:
+    """What the estimators below did. It decides no result, so it has no part in a key."""
+
+    calls = stop_at = None
+
+    def cache_identity(self):
+        return None
+
+
+LOG = Log()
+
+
 class Hill(ClassifierMixin, BaseEstimator):
     """Scores best at level 0.3, and records the rows that it is fitted to and scored on."""
-
-    calls: list = []  # noqa: RUF012
-    stop_at = None
 
     def __init__(self, level=0.0):
         self.level = level
@@ -35,20 +44,20 @@ class Hill(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X):
-        Hill.calls.append(("predict", self.rows_, set(X[:, 0])))
+        LOG.calls.append(("predict", self.rows_, set(X[:, 0])))
         return np.zeros(len(X), int)
 
     def score(self, X, y):
-        if len(Hill.calls) == Hill.stop_at:
+        if len(LOG.calls) == LOG.stop_at:
             raise KeyboardInterrupt
-        Hill.calls.append(("score", self.rows_, set(X[:, 0])))
+        LOG.calls.append(("score", self.rows_, set(X[:, 0])))
         return -abs(self.level - 0.3)
 
 
 @pytest.fixture(autouse=True)
 def calls(monkeypatch):
-    monkeypatch.setattr(Hill, "calls", [])
-    return Hill.calls
+    monkeypatch.setattr(LOG, "calls", [])
+    return LOG.calls
 
 
 def test_it_finds_the_top_and_prunes_on_the_way(calls):
@@ -74,10 +83,10 @@ def test_it_sees_no_outer_test_row_and_splits_no_group(calls):
 
 def test_an_interrupted_study_resumes_as_if_unbroken(tmp_path, calls, monkeypatch):
     search = BayesianSearch(Hill(), LEVEL, 8, prune=False, storage=tmp_path / "a b?%41")
-    monkeypatch.setattr(Hill, "stop_at", 19)
+    monkeypatch.setattr(LOG, "stop_at", 19)
     with pytest.raises(KeyboardInterrupt):
         search.fit(ROWS, LABELS)
-    monkeypatch.setattr(Hill, "stop_at", None)
+    monkeypatch.setattr(LOG, "stop_at", None)
     search.fit(ROWS, LABELS)
     assert len(calls) == 19 + 2 * 3
     assert len(list(search.storage.glob("*.db"))) == 1

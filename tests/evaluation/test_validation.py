@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 from featurelab import InputError, evaluate
 from featurelab.classifiers import make_classifier
-from featurelab.evaluation import spreading
+from featurelab.evaluation import parallel
 from featurelab.extractors import streaming
 from tests.export.tiny import phantoms, tiny  # noqa: F401
 
@@ -77,7 +77,7 @@ def test_each_image_is_extracted_once_and_carries_its_group(phantoms, monkeypatc
     )
     decoded, read = [], streaming.read_pixels
     monkeypatch.setattr(streaming, "read_pixels", lambda x: decoded.append(x) or read(x))
-    monkeypatch.setattr(spreading, "_IMAGES_A_TASK", 7)
+    monkeypatch.setattr(parallel, "_IMAGES_A_TASK", 7)
     model = make_pipeline(tiny(), make_classifier("logistic"))
     if way == "searched":
         model = GridSearchCV(model, {"logistic__C": [1.0]}, cv=2)

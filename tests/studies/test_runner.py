@@ -2,13 +2,15 @@ import os
 import shutil
 import signal
 import threading
+import time
+from functools import partial
 
 import numpy as np
 import pytest
 from distributed import LocalCluster
 
 from featurelab import InputError, load_images
-from featurelab.evaluation import spreading
+from featurelab.evaluation import BaselineSelector, parallel
 from featurelab.selectors import SearchSelector
 from featurelab.studies import Study
 from featurelab.studies.folders import StudyFolder
@@ -57,6 +59,23 @@ def test_each_selector_is_fitted_once_a_fold_on_training_groups(
     assert seen == [side for side in sides for _ in range(3)]
 
 
+def test_the_random_control_is_drawn_anew_in_each_fold(data, light, store, tmp_path, monkeypatch):
+    seeds, fit = [], BaselineSelector.fit
+    monkeypatch.setattr(
+        BaselineSelector,
+        "fit",
+        lambda self, X, y: seeds.append(self.random_state) or fit(self, X, y),
+    )
+    Study(data, light.change({"selection": {"controls": ["random"]}}), store=store).run(tmp_path)
+    assert len(set(seeds)) == len(seeds) == 3
+
+
+def test_a_misspelt_row_of_a_table_is_no_missing_network(data, light):
+    recipe = light.change({"tables": {"Poolings": {"a": {"network": {"pooling": "maxx"}}}}})
+    with pytest.raises(InputError, match="Did you mean 'max'"):
+        Study(data, recipe, tables=True)
+
+
 def test_an_interrupted_study_keeps_its_folds(data, light, store, expected, tmp_path, monkeypatch):
     saved, save = [], StudyFolder.save
 
@@ -71,14 +90,14 @@ def test_an_interrupted_study_keeps_its_folds(data, light, store, expected, tmp_
         Study(data, light, store=store).run(tmp_path)
     assert not list(tmp_path.glob("[!.]*"))
     outcome = Study(data, light, store=store).run(tmp_path)
-    assert len(saved) == len(set(saved)) == 4
+    assert len(saved) == len(set(saved)) == 5  # Three folds, the model and the list of files.
     assert outcome.predictions().equals(expected.predictions())
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_predictions(
     data, light, expected, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(spreading, "_IMAGES_A_TASK", 10)
+    monkeypatch.setattr(parallel, "_IMAGES_A_TASK", 10)
     killed, over = [], threading.Event()
 
     def kill_a_worker_in_a_fold():
@@ -93,7 +112,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_predictions(
     with LocalCluster(n_workers=2, **settings) as workers:
         threading.Thread(target=kill_a_worker_in_a_fold).start()
         try:
-            with spreading.cluster(workers.scheduler_address):
+            with parallel.cluster(workers.scheduler_address):
                 outcome = Study(data, light, store=tmp_path / "store").run(tmp_path / "out")
         finally:
             over.set()
@@ -104,8 +123,22 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_predictions(
     )
 
 
+@pytest.mark.parametrize("victim", ["scheduler", "worker"])
+def test_a_dead_cluster_is_named(victim, monkeypatch):
+    monkeypatch.setattr(parallel, "_NO_WORKER_SECONDS", 1)
+    settings = {"processes": False, "protocol": "tcp", "host": "127.0.0.1"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None, **settings) as dask,
+        pytest.raises(InputError, match="Dask scheduler .* has stopped, or has no worker"),
+        parallel.cluster(dask.scheduler_address),
+    ):
+        for number, _ in enumerate(parallel.run_jobs([partial(time.sleep, 0.05)] * 400)):
+            if not number:
+                dask.sync(dask.scheduler.close) if victim == "scheduler" else dask.scale(0)
+
+
 def test_an_address_that_is_none_gives_one_line():
-    with pytest.raises(InputError, match="No Dask scheduler"), spreading.cluster("nonsense://"):
+    with pytest.raises(InputError, match="No Dask scheduler"), parallel.cluster("nonsense://"):
         pass
 
 

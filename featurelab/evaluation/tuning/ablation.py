@@ -6,16 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import column_or_1d
+from sklearn.base import clone
 
+from featurelab.base.cache.keys import identity
 from featurelab.base.errors import InputError
-from featurelab.base.groups.fitting import resolve_groups
-from featurelab.base.groups.splits import make_splits
 from featurelab.base.progress import progress_bar
+from featurelab.evaluation.folds import Folds
 from featurelab.evaluation.statistics import corrected_t_test, holm
-from featurelab.evaluation.trials import identity
 from featurelab.evaluation.tuning.spaces import configure, is_choices
-from featurelab.evaluation.validation import evaluate
+from featurelab.evaluation.validation import cross_validate
 
 
 def ablate(
@@ -41,6 +40,7 @@ def ablate(
     X, y, groups, cv, random_state, n_jobs
         As for `evaluate`. There must be at least two folds.
     verbose : bool, default=False
+        Show a progress bar.
 
     Returns
     -------
@@ -51,23 +51,23 @@ def ablate(
     """
     if not isinstance(factors, Mapping) or not all(map(is_choices, factors.values())):
         raise InputError(f"factors is {factors!r}; give a dict from names to lists of values.")
+    current = clone(model).get_params()
     tried = [(k, v, configure(model, {k: v})) for k, values in factors.items() for v in values]
-    variants = [variant for variant in tried if identity(variant[2]) != identity(model)]
+    variants = [
+        (k, v, new) for k, v, new in tried if identity(new.get_params()[k]) != identity(current[k])
+    ]
     if not variants:
         raise InputError("factors changes nothing; list a value that the model doesn't have.")
-    y, groups = column_or_1d(y), resolve_groups(X, groups)
-    splits = make_splits(cv, y, groups, random_state)
-    if len(splits) < 2:
-        raise InputError(f"cv gives {len(splits)} split(s); an interval needs at least two folds.")
-
+    folds = Folds.make(X, y, groups, cv, [random_state], model=model)
+    if len(folds) < 2:
+        raise InputError(f"cv gives {len(folds)} split(s); an interval needs at least two folds.")
     names, values, models = zip(("baseline", "", model), *variants, strict=True)
     scores = []
     with progress_bar("Ablation", len(models), verbose) as advance:
         for each in models:
-            scores.append(evaluate(each, X, y, groups, splits, n_jobs=n_jobs).fold_scores)
+            scores.append(cross_validate(each, folds, n_jobs).fold_scores)
             advance(1)
-    share = np.mean([len(test) / (len(train) + len(test)) for train, test in splits])
-    tests = [corrected_t_test(changed - scores[0], float(share)) for changed in scores[1:]]
+    tests = [corrected_t_test(changed - scores[0], folds.test_share) for changed in scores[1:]]
     columns = ["difference", "low", "high", "p_value"]
     paired = pd.DataFrame(tests, index=range(1, len(models)), columns=columns)
     table = pd.DataFrame({"factor": names, "value": values, "score": np.mean(scores, axis=1)})

@@ -15,17 +15,16 @@ from numpy.typing import ArrayLike, NDArray
 from optuna.trial import TrialState
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.metrics import check_scoring
-from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexable
+from sklearn.utils import check_random_state, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from featurelab.base.cache.keys import hash_values
+from featurelab.base.cache.keys import identity
 from featurelab.base.errors import InputError
-from featurelab.base.groups.fitting import fit, fit_rows, resolve_groups
-from featurelab.base.groups.splits import Split, make_splits
+from featurelab.base.groups.fitting import fit, resolve_groups
+from featurelab.base.groups.splits import Split
 from featurelab.base.progress import progress_bar
-from featurelab.evaluation.held_out import check_held_out
-from featurelab.evaluation.trials import identity
+from featurelab.evaluation.folds import Folds
 from featurelab.evaluation.tuning.spaces import Space, configure
 
 _VALIDATION = 0.2
@@ -46,23 +45,28 @@ class BayesianSearch(MetaEstimatorMixin, BaseEstimator):
         A `FineTunedCNN` on its own is trained once a trial, scored by its accuracy on its own
         validation groups, and can be pruned after any epoch. Anything else, or any estimator with
         a `scoring`, is cross-validated and can be pruned after any fold.
-    space : dict, optional
+    space : dict, default=None
         From a parameter's name to a list of choices, or to ``{"low": ..., "high": ...}`` with
         perhaps ``"log": True``. By default `NETWORK_SPACE`, for the estimator's `FineTunedCNN`.
     n_trials : int, default=20
         In all, counting those already in `storage`.
     cv : int, splitter or (train, test) pairs, default=3
-    scoring : str or callable, optional
+        The folds that score a trial.
+    scoring : str or callable, default=None
+        A scikit-learn scorer; by default, the estimator's `score`.
     prune : bool, default=True
         Drop a trial that falls below the median of the finished ones, once five have finished.
-    storage : str or Path, optional
+    storage : str or Path, default=None
         A folder of studies. A search with the same data and settings goes on from its last trial.
     random_state : int, RandomState or None, default=0
+        Seeds the proposals.
     verbose : bool, default=False
+        Show a progress bar.
 
     Attributes
     ----------
     best_params_ : dict
+        Those of the best trial.
     best_estimator_ : estimator
         Refitted on all the rows.
     development_score_ : float
@@ -70,6 +74,25 @@ class BayesianSearch(MetaEstimatorMixin, BaseEstimator):
         optimistic: report what `evaluate` gives for the whole search.
     trials_ : DataFrame
         One row a trial: `state`, `development_score`, `error`, and its parameters.
+
+    See Also
+    --------
+    ablate : Change one factor at a time.
+
+    References
+    ----------
+    .. [1] J. Bergstra, R. Bardenet, Y. Bengio and B. Kégl, "Algorithms for hyper-parameter
+       optimization", NeurIPS 2011.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from featurelab.classifiers import make_classifier
+    >>> from featurelab.evaluation import BayesianSearch
+    >>> space = {"C": {"low": 0.01, "high": 10.0, "log": True}}
+    >>> search = BayesianSearch(make_classifier("logistic"), space, n_trials=3)
+    >>> len(search.fit(*load_wine(return_X_y=True)).trials_)
+    3
     """
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
@@ -108,10 +131,8 @@ class BayesianSearch(MetaEstimatorMixin, BaseEstimator):
         if self.scoring is None and has_fit_parameter(self.estimator, "on_epoch"):
             splits, score = [], partial(_score_by_epoch, X, y, groups)
         else:
-            splits = make_splits(self.cv, y, groups)
-            check_held_out(clone(self.estimator), X, groups, splits)
-            score = partial(_score_by_fold, X, y, groups, splits, self.scoring)
-
+            folds = Folds.make(X, y, groups, self.cv, model=self.estimator)
+            splits, score = folds.splits, partial(_score_by_fold, folds, self.scoring)
         verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         try:
@@ -128,10 +149,9 @@ class BayesianSearch(MetaEstimatorMixin, BaseEstimator):
         options: dict[str, Any] = {}
         if self.storage is not None:
             job = clone(self).set_params(n_trials=1, cv=None, storage=None, verbose=False)
-            rows = [np.asarray(v).astype(str) for v in (y, groups, *(s for p in splits for s in p))]
             folder = Path(self.storage).expanduser().absolute()
             folder.mkdir(parents=True, exist_ok=True)
-            file = folder / f"{hash_values(identity(job), _content(X), *rows)}.db"
+            file = folder / f"{identity(job, _content(X), y, groups, splits)}.db"
             options = {"storage": f"sqlite:///{quote(str(file))}", "study_name": "search"}
         return optuna.create_study(
             direction="maximize", pruner=pruner, load_if_exists=True, **options
@@ -235,19 +255,10 @@ def _score_by_epoch(X: Any, y: Any, groups: NDArray | None, network: Any, report
     return float(network.history_["validation_accuracy"][network.best_epoch_ - 1])
 
 
-def _score_by_fold(
-    X: Any,
-    y: Any,
-    groups: NDArray | None,
-    splits: list[Split],
-    scoring: Any,
-    model: Any,
-    report: Report,
-) -> float:
-    scorer, scores = check_scoring(model, scoring), []
-    for train, test in splits:
-        fitted = fit_rows(model, X, y, groups, train)
-        scores.append(scorer(fitted, _safe_indexing(X, test), y[test]))
+def _score_by_fold(folds: Folds, scoring: Any, model: Any, report: Report) -> float:
+    scores = []
+    for _, score in folds.scores(model, scoring):
+        scores.append(score)
         report(float(np.mean(scores)))
     return float(np.mean(scores))
 

@@ -7,13 +7,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_consistent_length, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from featurelab.base.errors import InputError
-from featurelab.base.groups.fitting import fit, fit_rows, resolve_groups
-from featurelab.base.groups.splits import Split, make_splits
+from featurelab.base.pipelines import Extractor
+from featurelab.evaluation.folds import Folds
 from featurelab.evaluation.timing import measure_latency
 
 
@@ -38,25 +37,46 @@ class LatencySearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     ----------
     estimator : Pipeline
         A `CNNExtractor`, any other steps, and a classifier.
-    sizes : sequence of int
-    depths : sequence of int, optional
-        By default, every stage.
-    budget_ms : float, optional
-        The most milliseconds an image.
-    tolerance : float
+    sizes : sequence of int, default=(96, 128, 160, 224)
+        The sides of the input to try, in pixels.
+    depths : sequence of int, default=None
+        The last stages to try, from 1; by default, every stage.
+    budget_ms : float, default=None
+        The most milliseconds an image; by default, no limit.
+    tolerance : float, default=0.0
         Keep the fastest candidate within the budget that scores this close to the best one.
-    batch_size : int
+    batch_size : int, default=1
         The images in each timed call: 1 for the wait for one answer, more for throughput.
-    cv : int, splitter or (train, test) pairs
-    scoring : str or callable, optional
-        By default, accuracy.
+    cv : int, splitter or (train, test) pairs, default=5
+        The folds that score a candidate.
+    scoring : str or callable, default=None
+        A scikit-learn scorer; by default, accuracy.
 
     Attributes
     ----------
     best_estimator_ : Pipeline
         Fitted to all the rows.
     best_ : Candidate
+        Its `size`, `depth`, `latency_ms` and `score`.
     candidates_ : list of Candidate
+        All that were timed.
+
+    See Also
+    --------
+    time_prediction : Time each step of one model.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from featurelab.classifiers import make_classifier
+    >>> from featurelab.datasets import load_images, make_phantoms
+    >>> from featurelab.evaluation import LatencySearch
+    >>> from featurelab.extractors import CNNExtractor
+    >>> data = load_images(make_phantoms("phantoms", n_patients=9, slices=2, size=48))
+    >>> model = make_pipeline(CNNExtractor(), make_classifier("logistic"))
+    >>> search = LatencySearch(model, sizes=[32], depths=[1, 2], cv=2)
+    >>> search.fit(data.images, data.target).best_.size
+    32
     """
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
@@ -85,15 +105,13 @@ class LatencySearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Choose, then refit. By default `groups` are those that the image references carry."""
         self._check_parameters()
-        check_consistent_length(X, y)
-        y, groups = np.asarray(y), resolve_groups(X, groups)
-        splits = make_splits(self.cv, y, groups)
-        trials = [trial for size in self.sizes for trial in self._sweep(size, X, y, groups, splits)]
+        folds = Folds.make(X, y, groups, self.cv, task="classification")
+        trials = [trial for size in self.sizes for trial in self._sweep(size, folds)]
         self.candidates_ = [candidate for candidate, _ in trials]
         self.best_ = self._choose(self.candidates_)
 
         features = trials[self.candidates_.index(self.best_)][1]
-        rest = fit(clone(self.estimator[1:]), features, y, groups)
+        rest = folds.over(features).fit(self.estimator[1:])
         extractor = self._extractor(self.best_.size, range(1, self.best_.depth + 1))
         self.best_estimator_ = Pipeline([(self.estimator.steps[0][0], extractor), *rest.steps])
         self.classes_ = self.best_estimator_.classes_
@@ -110,10 +128,8 @@ class LatencySearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         return self.best_estimator_.predict_proba(X)
 
     def _check_parameters(self) -> None:
-        from featurelab.extractors import CNNExtractor
-
         steps = getattr(self.estimator, "steps", [])
-        if len(steps) < 2 or type(steps[0][1]) is not CNNExtractor:
+        if len(steps) < 2 or not isinstance(steps[0][1], Extractor) or steps[0][1].learns:
             raise InputError(
                 "estimator must be a Pipeline whose first step is a CNNExtractor, not fine-tuned."
             )
@@ -136,25 +152,22 @@ class LatencySearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         layers = layers if isinstance(layers, str) else list(layers)
         return clone(self.estimator[0]).set_params(size=size, layers=layers).fit()
 
-    def _sweep(
-        self, size: int, X: Any, y: NDArray, groups: NDArray | None, splits: list[Split]
-    ) -> Iterator[tuple[Candidate, NDArray | None]]:
+    def _sweep(self, size: int, folds: Folds) -> Iterator[tuple[Candidate, NDArray | None]]:
         """Yield each depth's candidate and features, up to the first that is over the budget."""
         full = self._extractor(size, range(1, max(self.depths) + 1) if self.depths else "all")
         stages = sorted({block.stage for block in full.extraction_.blocks})
         everything = None
         for depth in sorted(set(self.depths or stages)):
             extractor = self._extractor(size, range(1, depth + 1))
-            network_ms = self._milliseconds(extractor, X)
+            network_ms = self._milliseconds(extractor, folds.X)
             if network_ms > self._budget:
                 yield Candidate(size, depth, network_ms, np.nan), None
                 return
-            everything = full.transform(X) if everything is None else everything
-            features, scores = everything[:, : extractor.extraction_.width], []
-            for train, test in splits:
-                rest = fit_rows(self.estimator[1:], features, y, groups, train)
-                scores.append(check_scoring(rest, self.scoring)(rest, features[test], y[test]))
-            latency_ms = network_ms + self._milliseconds(rest, features)
+            everything = full.transform(folds.X) if everything is None else everything
+            features = everything[:, : extractor.extraction_.width]
+            scored = folds.over(features).scores(self.estimator[1:], self.scoring)
+            fitted, scores = zip(*scored, strict=True)
+            latency_ms = network_ms + self._milliseconds(fitted[-1], features)
             yield Candidate(size, depth, latency_ms, float(np.mean(scores))), features
 
     def _milliseconds(self, model: Any, X: Any) -> float:

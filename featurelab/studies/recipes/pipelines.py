@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from featurelab import evaluation
+from featurelab.base.pipelines import Steps
 from featurelab.classifiers import make_classifier
 from featurelab.extractors import CNNExtractor, FineTunedCNN
 from featurelab.extractors.training.branches import SMALL_CNN
@@ -22,7 +23,14 @@ from featurelab.studies.recipes.lenet import LENET, lenet5
 from featurelab.studies.recipes.schema import HEAD, as_list
 
 Settings = Mapping[str, Any]
-Steps = list[tuple[str, Any]]
+
+
+class NetworkOptions(TypedDict, total=False):
+    """The parameters of a network that belong to the machine, not to the recipe."""
+
+    store: str | Path | None
+    weights: str | Path | None
+    verbose: bool
 
 
 class FittingPCA(TransformerMixin, BaseEstimator):
@@ -55,7 +63,7 @@ class FittingPCA(TransformerMixin, BaseEstimator):
         return self.pca_
 
 
-def make_steps(settings: Settings, options: Mapping[str, Any]) -> Steps:
+def make_steps(settings: Settings, options: NetworkOptions) -> Steps:
     """Return the recommended pipeline's steps. `options` go to each network."""
     steps = [("network", _network(settings, options))]
     if "selection" in settings:
@@ -63,24 +71,25 @@ def make_steps(settings: Settings, options: Mapping[str, Any]) -> Steps:
     if "pca" in settings:
         steps += [("scale", StandardScaler()), ("pca", FittingPCA(settings["pca"]["components"]))]
     recommended = settings["classifiers"]["recommended"]
+    scaling = "shared" if "pca" in settings else "each"
     if isinstance(recommended, list):
-        choices = [classifier(settings, name) for name in recommended]
+        choices = [classifier(settings, name, scaling) for name in recommended]
         search = GridSearchCV(Pipeline([("chosen", choices[0])]), {"chosen": choices}, cv=3)
         steps.append(("classifier", search))
     elif recommended != HEAD:
-        steps.append(("classifier", classifier(settings, recommended)))
+        steps.append(("classifier", classifier(settings, recommended, scaling)))
     return steps
 
 
-def classifier(settings: Settings, name: str) -> Any:
+def classifier(settings: Settings, name: str, scaling: str) -> Any:
     """Return a member of the bank, with the recipe's seed and any parameters that it gives."""
-    parameters = settings["classifiers"].get(name, {})
+    parameters = {"scaling": scaling} | settings["classifiers"].get(name, {})
     return make_classifier(name, random_state=settings["evaluation"]["seed"], **parameters)
 
 
-def pretrained(settings: Settings, options: Mapping[str, Any]) -> Steps:
+def pretrained(settings: Settings, options: NetworkOptions) -> Steps:
     """Return a frozen extractor for each of the recipe's backbones that has pretrained weights."""
-    parameters = {**settings["network"], **options}
+    parameters: dict[str, Any] = {**settings["network"], **options}
     names = as_list(parameters.pop("backbone"))
     names = [name for name in names if name not in (SMALL_CNN, LENET) or "training" not in settings]
     return [(name, CNNExtractor(name, **parameters)) for name in names]
@@ -91,17 +100,18 @@ def fuse(parts: Steps, unique: bool = True) -> Any:
     return parts[0][1] if len(parts) == 1 else SerialFusion(parts, unique=unique)
 
 
-def _network(settings: Settings, options: Mapping[str, Any]) -> Any:
+def _network(settings: Settings, options: NetworkOptions) -> Any:
     if "training" not in settings:
         return fuse(pretrained(settings, options))
     seed = settings["evaluation"]["seed"]
-    parameters = {**settings["network"], **settings["training"], **options}
+    parameters: dict[str, Any] = {**settings["network"], **settings["training"], **options}
     if as_list(parameters["backbone"]) == [LENET]:
         parameters |= {"backbone": lenet5(seed), "weights": None}
     network = FineTunedCNN(**parameters, random_state=seed)
     if "search" not in settings:
         return network
-    search, storage = settings["search"], options["store"] and Path(options["store"], "searches")
+    search, store = settings["search"], options["store"]
+    storage = Path(store, "searches") if store else None
     return evaluation.BayesianSearch(
         network, search.get("space"), search["trials"], storage=storage, random_state=seed
     )

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from featurelab.base.checks import check_choice
 from featurelab.base.errors import InputError
@@ -88,7 +88,9 @@ def _toml_types(hint: Any) -> tuple[type, ...]:
     kind = get_origin(hint) or hint
     if kind in (Union, UnionType):
         parts = (part for part in get_args(hint) if part is not NoneType)
-        return tuple(dict.fromkeys(own for part in parts for own in _toml_types(part)))
+        return tuple(dict.fromkeys(each for part in parts for each in _toml_types(part)))
+    if kind is Literal:
+        return tuple({type(choice) for choice in get_args(hint)})
     known = {float: _NUMBER, Sequence: (list,), tuple: (list,), Mapping: (dict,)}
     return (kind,) if kind in (bool, int, str) else known.get(kind, tuple(_KINDS))
 

@@ -10,30 +10,21 @@ from matplotlib.figure import Figure
 from featurelab.studies.report.pages import Page, write_frame
 
 
-def write_comparison(folder: Path, found: Any, max_features: int, max_evaluations: int) -> None:
+def write_comparison(
+    folder: Path, found: Any, budget: dict[str, int], limits: dict[str, list[int | None]]
+) -> None:
     """Write `results.csv`, `folds.csv` and `report.html`, with its tables and figure."""
     for name, frame in (("results", found.summary), ("folds", found.folds)):
         write_frame(folder / f"{name}.csv", frame)
-    page = Page(folder)
-    formats = {"score": ".3f", "sd": ".3f", "n_features": ".1f", "stability": ".2f", "rank": ".2f"}
-    page.table("results", found.summary, formats)
-    if found.ranks is not None:
-        page.table("ranks", found.ranks, formats)
-        with page.figure("critical_difference", height=1.2 + 0.26 * len(found.ranks)) as figure:
-            _draw_ranks(figure, found.ranks, found.critical_difference)
-    page.write(
-        "comparison.html",
-        found=found,
-        best=(found.summary.nlargest(1, "score") if found.ranks is None else found.ranks).iloc[0],
-        counts=found.folds.nunique(),
-        max_features=max_features,
-        max_evaluations=max_evaluations,
+    Page(folder).write(
+        "comparison.html", found=found, limits=limits, draw_ranks=_draw_ranks, **budget
     )
 
 
 def _draw_ranks(figure: Figure, ranks: pd.DataFrame, critical: float) -> None:
     """Draw Demšar's diagram: a bar joins methods whose ranks are within the critical difference."""
     values, n_methods = ranks["rank"].to_numpy(), len(ranks)
+    figure.set_size_inches(6.4, 1.2 + 0.26 * n_methods)
     ends = np.searchsorted(values, values + critical, side="right") - 1
     bars = [(i, end) for i, end in enumerate(ends) if end > i and (not i or end > ends[i - 1])]
     axes = figure.add_subplot(

@@ -12,7 +12,8 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 
 from featurelab.evaluation.metrics import confusion
 from featurelab.evaluation.results import Evaluation
-from featurelab.studies.run.jobs import Arrays
+from featurelab.studies.report.pages import WIDTH
+from featurelab.studies.run.jobs import N_MISTAKES, FoldStudy
 
 _CURVE_POINTS = 400
 _MOST_LABELLED = 12
@@ -48,6 +49,7 @@ def draw_stages(figure: Figure, results: pd.DataFrame) -> None:
     sizes = results.groupby("stage")["n_features"].first()
     shades = (values - np.nanmin(values)) / max(np.nanmax(values) - np.nanmin(values), 0.05)
     cells = np.where(np.isnan(values), "", np.char.mod("%.1f", 100 * values))
+    figure.set_size_inches(min(WIDTH, 2.4 + 0.8 * len(names)), 1.1 + 0.32 * len(stages))
     axes = figure.subplots()
     _grid(axes, shades, cells, [f"{stage} ({sizes[stage]:,})" for stage in stages], names)
     chosen = results[results["recommended"]].iloc[0]
@@ -60,6 +62,8 @@ def draw_stages(figure: Figure, results: pd.DataFrame) -> None:
 
 def draw_confusions(figure: Figure, results: Mapping[str, Evaluation]) -> None:
     """Draw a confusion matrix for each evaluation, shaded by its share of each true class."""
+    side = min(WIDTH, 2.2 + 0.35 * len(confusion(next(iter(results.values())))))
+    figure.set_size_inches(1.25 * side * len(results), side)
     panels = figure.subplots(1, len(results), squeeze=False)[0]
     for axes, (title, result) in zip(panels, results.items(), strict=True):
         counts, names = confusion(result), list(map(short, np.asarray(result.classes)))
@@ -71,10 +75,10 @@ def draw_curves(figure: Figure, result: Evaluation, areas: pd.DataFrame) -> None
     """Draw each class's ROC and precision-recall curves. `areas` has a row for each class."""
     roc, pr = figure.subplots(1, 2)
     for label, scores in zip(areas.index, np.asarray(result.probabilities).T, strict=True):
-        if len(np.unique(own := result.truth == label)) < 2:
+        if len(np.unique(is_label := result.truth == label)) < 2:
             continue
-        precision, recall, _ = precision_recall_curve(own, scores)
-        alarms, found, _ = roc_curve(own, scores)
+        precision, recall, _ = precision_recall_curve(is_label, scores)
+        alarms, found, _ = roc_curve(is_label, scores)
         curves = [(roc, alarms, found, "roc_auc"), (pr, recall, precision, "pr_auc")]
         for axes, x, y, area in curves:
             kept = np.unique(np.linspace(0, len(x) - 1, _CURVE_POINTS).round().astype(int))
@@ -87,20 +91,22 @@ def draw_curves(figure: Figure, result: Evaluation, areas: pd.DataFrame) -> None
             axes.legend(loc=place)
 
 
-def draw_searches(figure: Figure, folds: Sequence[Arrays], methods: Sequence[str]) -> None:
+def draw_searches(figure: Figure, folds: Sequence[FoldStudy], methods: Sequence[str]) -> None:
     """Draw each search's best score so far, a line a fold."""
+    figure.set_size_inches(min(WIDTH, 4.6 * len(methods)), 2.8)
     panels = figure.subplots(1, len(methods), sharey=True, squeeze=False)[0]
-    for axes, method in zip(panels, methods, strict=True):
+    for number, (axes, method) in enumerate(zip(panels, methods, strict=True)):
         for fold in folds:
-            axes.step(*fold[f"search_{method}"], where="post", lw=1.2)
+            axes.step(*fold.searches[fold.searches[:, 0] == number, 1:].T, where="post", lw=1.2)
         axes.set(title=method, xlabel="subsets scored")
     panels[0].set_ylabel("best score in training")
 
 
-def draw_losses(figure: Figure, folds: Sequence[Arrays]) -> None:
+def draw_losses(figure: Figure, folds: Sequence[FoldStudy]) -> None:
     """Draw the network's learning curves, a line a fold."""
+    figure.set_size_inches(4.6, 2.8)
     axes = figure.subplots()
-    for number, (epochs, *losses) in enumerate(fold["losses"] for fold in folds):
+    for number, (epochs, *losses) in enumerate(fold.losses.T for fold in folds):
         for loss, name, colour in zip(
             losses, ("training", "validation"), ("C0", "C1"), strict=True
         ):
@@ -116,8 +122,8 @@ def draw_latency(figure: Figure, results: pd.DataFrame) -> None:
     left, right = figure.subplots(1, 2, sharey=True)
     chosen = results[results["recommended"]]
     for axes, column, unit in ((left, "predict_us", 1), (right, "file_to_label_us", 1000)):
-        for stage, own in results.groupby("stage", sort=False):
-            axes.scatter(own[column] / unit, own["accuracy"], 18, label=stage)
+        for stage, rows in results.groupby("stage", sort=False):
+            axes.scatter(rows[column] / unit, rows["accuracy"], 18, label=stage)
         ring = {"facecolors": "none", "edgecolors": "black", "label": "recommended"}
         axes.scatter(chosen[column] / unit, chosen["accuracy"], 130, **ring)
     left.set(xscale="log", xlabel="features to label, µs an image", ylabel="accuracy")
@@ -127,10 +133,11 @@ def draw_latency(figure: Figure, results: pd.DataFrame) -> None:
     figure.legend(*left.get_legend_handles_labels(), loc="outside right upper")
 
 
-def draw_pictures(figure: Figure, pictures: Sequence[tuple[str, NDArray]], room: int) -> None:
-    """Draw captioned pictures side by side, in a row that has `room` for so many."""
+def draw_pictures(figure: Figure, pictures: Sequence[tuple[str, NDArray]]) -> None:
+    """Draw captioned pictures side by side."""
+    figure.set_figheight(3.9)
     for place, (caption, pixels) in enumerate(pictures, 1):
-        axes = figure.add_subplot(1, room, place)
+        axes = figure.add_subplot(1, N_MISTAKES, place)
         axes.imshow(pixels, interpolation="none")
         axes.set_title(caption, fontsize=8, loc="left")
         axes.set_axis_off()

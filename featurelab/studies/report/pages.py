@@ -1,8 +1,7 @@
 """A report as one offline HTML file, with its figures and tables saved beside it too."""
 
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from featurelab.base.spreadsheet import write_csv
 # Okabe and Ito's colours, which stay distinct to colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 
+WIDTH = 9.2  # Inches: all of the page.
 _STYLE = {
     "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.right": False,
@@ -43,60 +43,57 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.filters.update(
+    percent="{:.1%}".format,
+    number="{:,}".format,
+    points=lambda share: f"{100 * share:+.1f}",
+    ms=lambda microseconds: f"{microseconds / 1000:,.1f} ms",
+    interval="{0.low:.1%} to {0.high:.1%}".format,
+)
 
 
 class Page:
-    """Collects figures and tables, which a template places as `figures.NAME` and `tables.NAME`.
+    """A report's folder. Templates get it as `page`, and place its figures and tables.
 
-    Parameters
-    ----------
-    folder : Path
-        Gets `report.html`, `figures/NAME.svg`, `tables/NAME.csv` and `tables/NAME.tex`. Use the
-        one that `StudyFolder.results` yields.
+    It gets `report.html`, `figures/NAME.svg`, `tables/NAME.csv` and `tables/NAME.tex`. Use the
+    folder that `StudyFolder.results` yields.
     """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.figures: dict[str, Markup] = {}
-        self.tables: dict[str, Markup] = {}
 
-    @contextmanager
-    def figure(self, name: str, width: float = 6.4, height: float = 3.6) -> Iterator[Figure]:
-        """Yield an empty figure of so many inches, and keep what the block draws on it."""
+    def figure(self, name: str, draw: Callable[..., None], *arguments: Any) -> Markup:
+        """Have `draw(figure, *arguments)` fill an empty figure, save it, and return it as SVG."""
         path = self.folder / "figures" / f"{name}.svg"
         path.parent.mkdir(parents=True, exist_ok=True)
         settings: Any = ["default", _STYLE | {"svg.hashsalt": name}]
         with style.context(settings), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # The reader's fonts draw the text.
-            figure = Figure((width, height), layout="constrained")
-            yield figure
+            figure = Figure((WIDTH, 3.6), layout="constrained")
+            draw(figure, *arguments)
             _plain_log_ticks(figure)
             figure.savefig(path, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
         svg = path.read_text(encoding="utf-8")
-        self.figures[name] = Markup(svg[svg.index("<svg") :])
+        return Markup(svg[svg.index("<svg") :])
 
-    def table(
-        self, name: str, frame: pd.DataFrame, formats: str | Mapping[str, str] = ".3g"
-    ) -> None:
-        """Keep a table, without its index. Its CSV file has every digit.
+    def table(self, name: str, frame: pd.DataFrame, **formats: str) -> Markup:
+        """Save a table without its index, and return it as HTML. Its CSV file has every digit.
 
-        `formats` is a format specification for fractional numbers, such as ".1%", or one for each
-        of some columns.
+        `formats` give some columns' fractional numbers a format specification, such as ".1%".
         """
         header = [str(column) for column in frame.columns]
-        specs = [formats if isinstance(formats, str) else formats.get(c, ".3g") for c in header]
+        specs = [formats.get(column, ".3g") for column in header]
         rows = [list(map(_cell, row, specs)) for row in _values(frame)]
         numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
         write_frame(self.folder / "tables" / f"{name}.csv", frame)
         _write(self.folder / "tables" / f"{name}.tex", _latex(header, rows, numeric))
         html = _TEMPLATES.get_template("table.html")
-        self.tables[name] = Markup(html.render(header=header, rows=rows, numeric=numeric))
+        return Markup(html.render(header=header, rows=rows, numeric=numeric))
 
     def write(self, template: str, **context: Any) -> Path:
         """Render a template that extends `base.html` as `report.html`. All text is escaped."""
-        html = _TEMPLATES.get_template(template).render(
-            figures=self.figures, tables=self.tables, version=version("featurelab"), **context
-        )
+        page = _TEMPLATES.get_template(template)
+        html = page.render(page=self, version=version("featurelab"), **context)
         return _write(self.folder / "report.html", html)
 
 

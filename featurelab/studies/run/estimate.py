@@ -8,7 +8,7 @@ from featurelab.extractors import FineTunedCNN
 from featurelab.studies.recipes.pipelines import Steps
 from featurelab.studies.recipes.recipe import Recipe
 
-# Rounded from runs on two cores. Only the network's own speed is measured each time.
+# Rounded from runs on two cores. Only the network's network speed is measured each time.
 _TRAINING_PASSES = 12  # A training step on the whole network, in exported forward passes.
 _COMPILING_SECONDS = 25
 _SEARCH_SECONDS_A_ROW = 1.5e-3
@@ -28,8 +28,10 @@ class Forecast:
     @classmethod
     def measure(cls, recipe: Recipe, extractors: Steps, images: Any) -> "Forecast":
         """Time fitted, frozen extractors on a few images."""
-        times = [measure_latency(own, images, 8, repeats=1).total.median for _, own in extractors]
-        depths = [len(own.extraction_.network.shapes()) for _, own in extractors]
+        times = [
+            measure_latency(network, images, 8, repeats=1).total.median for _, network in extractors
+        ]
+        depths = [len(network.extraction_.network.shapes()) for _, network in extractors]
         return cls(recipe, sum(times) / 1e6 or _SCRATCH_SECONDS, max(depths, default=1))
 
     def fit_seconds(self, n_rows: int, whole_table: bool) -> float:
@@ -47,17 +49,19 @@ class Forecast:
         return n_rows * row + training * (1 + self.recipe["search"].get("trials", 0))
 
     def _passes(self) -> float:
-        own = FineTunedCNN(**self.recipe["training"])
-        share = 1.0 if isinstance(own.stages, str) else min(1.0, own.stages / self.n_stages)
-        epochs = own.epochs + own.head_epochs
-        views = epochs if isinstance(own.views, str) else min(epochs, own.views)
+        network = FineTunedCNN(**self.recipe["training"])
+        share = 1.0 if isinstance(network.stages, str) else min(1.0, network.stages / self.n_stages)
+        epochs = network.epochs + network.head_epochs
+        views = epochs if isinstance(network.views, str) else min(epochs, network.views)
         return (
-            1 + views * (1 - share) + _TRAINING_PASSES * share * (own.epochs + own.head_epochs / 3)
+            1
+            + views * (1 - share)
+            + _TRAINING_PASSES * share * (network.epochs + network.head_epochs / 3)
         )
 
 
 def in_words(seconds: float) -> str:
-    """Say a duration no more exactly than it is known."""
+    """Say a duration no more exactly than it is knnetwork."""
     for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 1.5 * length:
             return f"about {seconds / length:.0f} {unit}"

@@ -1,135 +1,125 @@
-"""The units of a run. Each can go to another machine, and returns plain arrays to be saved."""
+"""The units of a run. Each can go to another machine, and returns a record to be saved."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from sklearn.pipeline import Pipeline
 
-from featurelab.base.groups.fitting import fit
-from featurelab.base.groups.splits import Split
 from featurelab.base.pipelines import pipeline_steps
+from featurelab.evaluation.folds import Fold, Folds, HeldOut, predict_rows
 from featurelab.evaluation.timing import measure_latency
-from featurelab.evaluation.validation import class_probabilities
 from featurelab.explain import Explainer, Explanation, draw_overlay
 from featurelab.export.predictor import Predictor
 from featurelab.export.writer import model_content
-from featurelab.studies.recipes.pipelines import make_steps
+from featurelab.studies.recipes.pipelines import NetworkOptions, make_steps
 from featurelab.studies.recipes.recipe import Recipe
 from featurelab.studies.run import stages
 
-Arrays = dict[str, NDArray]
-
 N_MISTAKES = 6
-
 _PICTURE = (144, 144)
 _TIMED_IMAGES = 16
 
 
-@dataclass(frozen=True)
-class Work:
-    """A recipe and its data.
+@dataclass(frozen=True, eq=False)
+class Mistakes:
+    """A fold's most confident mistakes, each with the kind of its heat map and a picture."""
 
-    Attributes
-    ----------
-    options : dict
-        For the networks: `store`, `weights` and `verbose`.
-    features : ndarray or None
-        A frozen network's, which every fold shares.
+    rows: NDArray
+    probabilities: NDArray
+    methods: NDArray
+    pictures: NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class FoldStudy:
+    """All that one fold found.
+
+    `searches` has rows of (method's number, masks scored, best score), and `losses` rows of
+    (epoch, training loss, validation loss).
     """
 
+    held_out: HeldOut
+    stages: stages.StageScores
+    searches: NDArray
+    losses: NDArray
+    mistakes: Mistakes
+
+
+@dataclass(frozen=True, eq=False)
+class Deployment:
+    """The final model's file, its microseconds an image, and its answers for a blind set."""
+
+    model: NDArray[np.uint8]
+    network_us: float
+    exported_us: float
+    exported_single_us: float
+    blind: HeldOut | None = None
+
+
+@dataclass(frozen=True)
+class Work:
+    """A recipe on the folds of some images, whose features the store shares among them."""
+
     recipe: Recipe
-    options: Mapping[str, Any]
-    images: NDArray
-    target: NDArray
-    groups: NDArray
-    features: NDArray | None
+    options: NetworkOptions
+    folds: Folds
 
-    @property
-    def classes(self) -> NDArray:
-        return np.unique(self.target)
+    def predict_fold(self, fold: Fold) -> HeldOut:
+        """Return the recommended pipeline's answers for one fold's held-out images."""
+        return self.folds.predict(self._fit(fold), fold)
 
-    def predict_fold(self, split: Split, seed: int) -> Arrays:
-        """Return the recommended pipeline's probabilities for one split's held-out images."""
-        model = self._fit(split[0], seed)
-        return {"probabilities": self._probabilities(model, self._features(model, split[1]))}
-
-    def study_fold(self, split: Split, seed: int) -> Arrays:
+    def study_fold(self, fold: Fold) -> FoldStudy:
         """Return those, every stage's predictions and times, curves and the worst mistakes."""
-        train, test = split
-        model, recipe = self._fit(train, seed), self._seeded(seed)
-        held_out = self._features(model, test)
-        entries = list(stages.score_stages(recipe, model, self._rows(model, train), held_out))
-        result = stages.as_arrays(entries, self.classes)
-        result["probabilities"] = self._probabilities(model, held_out)
-        for name, selector in stages.searches(recipe, model):
-            history = selector.history_
-            result[f"search_{name}"] = np.array([history["evaluations"], history["best_score"]])
-        if recipe.trains:
-            history = pipeline_steps(model)[0][1].history_
-            result["losses"] = np.array([history[k] for k in ("epoch", "loss", "validation_loss")])
-        return result | self._mistakes(model, test, result["probabilities"])
+        model, recipe = self._fit(fold), self._seeded(fold)
+        held_out = self.folds.predict(model, fold)
+        features = self.folds.over(model[0].transform(self.folds.X))
+        searches = [
+            (number, *point)
+            for number, (_, selector) in enumerate(stages.searches(recipe, model))
+            for point in zip(
+                *map(selector.history_.get, ("evaluations", "best_score")), strict=True
+            )
+        ]
+        history = pipeline_steps(model)[0][1].history_ if recipe.trains else {}
+        losses = np.transpose([history.get(k, []) for k in ("epoch", "loss", "validation_loss")])
+        scores = stages.score_stages(recipe, model, features, fold)
+        mistakes = self._mistakes(model, fold.test, held_out)
+        return FoldStudy(held_out, scores, np.reshape(searches, (-1, 3)), losses, mistakes)
 
-    def deploy(self, blind: NDArray | None) -> Arrays:
+    def deploy(self, blind: NDArray | None) -> Deployment:
         """Refit on all the images, export, time from file to label, and predict a blind set."""
-        model = self._fit(np.arange(len(self.images)), self.recipe["evaluation"]["seed"])
+        model = self._fit(None)
         content = model_content(model)
         predictor = Predictor(content, "model.onnx")
-        sample = self.images[:: max(1, len(self.images) // _TIMED_IMAGES)]
-        timed = {
-            "network_us": (model[0], _TIMED_IMAGES),
-            "exported_us": (predictor, _TIMED_IMAGES),
-            "exported_single_us": (predictor, 1),
-        }
-        result: Arrays = {"model": np.frombuffer(content, np.uint8)}
-        for name, (step, rows) in timed.items():
-            latency = measure_latency(step, sample, rows, repeats=3 if rows > 1 else _TIMED_IMAGES)
-            result[name] = np.array(latency.total)
-        if blind is not None:
-            result["probabilities"] = class_probabilities(predictor, blind, self.classes)
-        return result
+        sample = self.folds.X[:: max(1, len(self.folds.X) // _TIMED_IMAGES)]
+        return Deployment(
+            np.frombuffer(content, np.uint8),
+            measure_latency(model[0], sample, _TIMED_IMAGES, repeats=3).total.median,
+            measure_latency(predictor, sample, _TIMED_IMAGES, repeats=3).total.median,
+            measure_latency(predictor, sample, 1, repeats=_TIMED_IMAGES).total.median,
+            None if blind is None else predict_rows(predictor, blind, self.folds.classes),
+        )
 
-    def _seeded(self, seed: int) -> Recipe:
-        return self.recipe.change({"evaluation": {"seed": seed}})
+    def _seeded(self, fold: Fold | None) -> Recipe:
+        return self.recipe.change({"evaluation": {"seed": fold.seed}} if fold else {})
 
-    def _fit(self, rows: NDArray, seed: int) -> Pipeline:
-        """Fit the recommended pipeline, without extracting frozen features again."""
-        steps = make_steps(self._seeded(seed).settings, self.options)
-        fit(steps[0][1], self.images[rows], self.target[rows], self.groups[rows])
-        if steps[1:]:
-            steps[1:] = fit(Pipeline(steps[1:]), *self._rows(Pipeline(steps), rows)).steps
-        return Pipeline(steps)
+    def _fit(self, fold: Fold | None) -> Pipeline:
+        return self.folds.fit(Pipeline(make_steps(self._seeded(fold).settings, self.options)), fold)
 
-    def _rows(self, model: Pipeline, rows: NDArray) -> stages.Rows:
-        return stages.Rows(self._features(model, rows), self.target[rows], self.groups[rows])
-
-    def _features(self, model: Pipeline, rows: NDArray) -> NDArray:
-        if self.features is None:
-            return np.asarray(model[0].transform(self.images[rows]))
-        return self.features[rows]
-
-    def _probabilities(self, model: Pipeline, features: NDArray) -> NDArray:
-        return class_probabilities(stages.from_features(model), features, self.classes)
-
-    def _mistakes(self, model: Pipeline, rows: NDArray, shares: NDArray) -> Arrays:
+    def _mistakes(self, model: Pipeline, rows: NDArray, held_out: HeldOut) -> Mistakes:
         """Picture the most confident mistakes, with the heat of the model that made them."""
-        predicted = self.classes[shares.argmax(axis=1)]
+        predicted, shares = held_out.predictions, np.asarray(held_out.probabilities)
         order = np.argsort(-shares.max(axis=1), kind="stable")
-        order = order[(predicted != self.target[rows])[order]]
-        order = order[np.sort(np.unique(self.groups[rows[order]], return_index=True)[1])]
-        if not len(worst := order[:N_MISTAKES]):
-            return {}
-        explainer = Explainer(model)
-        maps = [explainer.explain(self.images[rows[i]], predicted[i]) for i in worst]
-        return {
-            "mistake_rows": rows[worst],
-            "mistake_shares": shares[worst],
-            "mistake_maps": np.array(["flat" if own.flat else own.method for own in maps]),
-            "mistake_pictures": np.array([_picture(own) for own in maps]),
-        }
+        order = order[(predicted != self.folds.y[rows])[order]]
+        firsts = np.unique(np.asarray(self.folds.groups)[rows[order]], return_index=True)[1]
+        maps = []
+        if len(worst := order[np.sort(firsts)][:N_MISTAKES]):
+            explainer = Explainer(model)
+            maps = [explainer.explain(self.folds.X[rows[i]], predicted[i]) for i in worst]
+        methods = np.array(["flat" if each.flat else each.method for each in maps])
+        return Mistakes(rows[worst], shares[worst], methods, np.array(list(map(_picture, maps))))
 
 
 def _picture(explanation: Explanation) -> NDArray:

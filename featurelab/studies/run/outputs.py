@@ -16,15 +16,18 @@ def write_outputs(
     """Write all but the report. `features` come from the frozen `extractors`."""
     write_frame(folder / "results.csv", outcome.results)
     write_frame(folder / "predictions.csv", outcome.predictions())
-    if outcome.test is not None:
-        write_frame(folder / "test_predictions.csv", outcome.test_predictions(outcome.test))
-    outcome.deployed["model"].tofile(folder / "model.onnx")
+    if (tested := outcome.test_predictions()) is not None:
+        write_frame(folder / "test_predictions.csv", tested)
+    outcome.deployed.model.tofile(folder / "model.onnx")
     (folder / "recipe.toml").write_text(outcome.recipe.to_toml(), encoding="utf-8")
     if features is not None:
-        data, about = outcome.data, {name: own.extraction_.provenance() for name, own in extractors}
+        data, about = (
+            outcome.data,
+            {name: network.extraction_.provenance() for name, network in extractors},
+        )
         FeatureStore(folder / "features.h5").write(
             features,
-            np.concatenate([own.get_feature_names_out() for _, own in extractors]),
+            np.concatenate([network.get_feature_names_out() for _, network in extractors]),
             data.files,
             data.target,
             data.groups,

@@ -1,7 +1,8 @@
 """Every stage of a fitted pipeline, and its controls, under every classifier of the bank."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +10,11 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from featurelab.base.dense import dense_probabilities
-from featurelab.base.groups.fitting import fit
 from featurelab.base.pipelines import pipeline_steps
 from featurelab.classifiers import CLASSIFIERS, fit_bank
+from featurelab.evaluation.controls import control
+from featurelab.evaluation.folds import Fold, Folds
 from featurelab.evaluation.timing import measure_latency
-from featurelab.selectors.baselines import BaselineSelector
 from featurelab.studies.recipes.pipelines import Steps, classifier
 from featurelab.studies.recipes.recipe import Recipe
 from featurelab.studies.recipes.schema import HEAD
@@ -25,22 +26,15 @@ _BATCH_ROWS = 256
 _REPEATS = 3
 
 
-class Rows(NamedTuple):
-    """The training side of a split."""
+@dataclass(frozen=True, eq=False)
+class StageScores:
+    """One fold's results, a row for each stage and classifier. `times` has the columns `TIMES`."""
 
-    features: NDArray
-    target: NDArray
-    groups: NDArray
-
-
-class Entry(NamedTuple):
-    """One stage and classifier in one fold."""
-
-    stage: str
-    classifier: str
-    n_features: int
-    predicted: NDArray
-    times: tuple[float, ...]
+    stage: NDArray
+    classifier: NDArray
+    n_features: NDArray
+    predictions: NDArray
+    times: NDArray
 
 
 class _Head(BaseEstimator):
@@ -57,11 +51,6 @@ class _Head(BaseEstimator):
 
     def predict(self, X: NDArray) -> NDArray:
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
-
-
-def from_features(model: Pipeline) -> Pipeline:
-    """Return what a fitted pipeline does after its network has pooled the features."""
-    return Pipeline(model.steps[1:] or [("classifier", _head(model))])
 
 
 def _head(model: Pipeline) -> _Head:
@@ -85,26 +74,28 @@ def recommended_row(recipe: Recipe) -> tuple[str, str]:
     return "pca" if recipe["pca"] else stage, name if isinstance(name, str) else "chosen"
 
 
-def score_stages(
-    recipe: Recipe, model: Pipeline, train: Rows, held_out: NDArray
-) -> Iterator[Entry]:
+def score_stages(recipe: Recipe, model: Pipeline, folds: Folds, fold: Fold) -> StageScores:
     """Fit the bank after each stage of `model`, and predict and time on held-out features."""
-    for stage, steps in _stages(recipe, model, train):
-        features = Pipeline(steps).transform(train.features) if steps else train.features
+    held_out, rows = folds.X[fold.test], []
+    for stage, steps in _stages(recipe, model, folds, fold):
+        reduced = folds.over(Pipeline(steps).transform(folds.X)) if steps else folds
         ready = {HEAD: _head(model)} if recipe.trains and stage == "all" else {}
-        if stage == recommended_row(recipe)[0]:
-            ready[recommended_row(recipe)[1]] = from_features(model)[-1]
-        for name, member in _bank(recipe, train._replace(features=features), ready).items():
+        if stage == recommended_row(recipe)[0] and len(model) > 1:
+            ready[recommended_row(recipe)[1]] = model[-1]
+        for name, member in _bank(recipe, reduced, fold, ready, after_pca=stage == "pca").items():
             predictor = Pipeline([*steps, ("classifier", member)])
             batch, single = (
-                measure_latency(predictor, held_out, rows, repeats=_REPEATS)
-                for rows in (_BATCH_ROWS, 1)
+                measure_latency(predictor, held_out, size, repeats=_REPEATS)
+                for size in (_BATCH_ROWS, 1)
             )
             times = (*batch.total, batch.classifier.median, single.total.median)
-            yield Entry(stage, name, features.shape[1], predictor.predict(held_out), times)
+            rows.append((stage, name, reduced.X.shape[1], predictor.predict(held_out), times))
+    return StageScores(*map(np.array, zip(*rows, strict=True)))
 
 
-def _stages(recipe: Recipe, model: Pipeline, train: Rows) -> Iterator[tuple[str, Steps]]:
+def _stages(
+    recipe: Recipe, model: Pipeline, folds: Folds, fold: Fold
+) -> Iterator[tuple[str, Steps]]:
     """Yield each stage's fitted steps. All but the controls are parts of `model`."""
     yield "all", []
     selectors = searches(recipe, model)
@@ -114,25 +105,22 @@ def _stages(recipe: Recipe, model: Pipeline, train: Rows) -> Iterator[tuple[str,
     if recipe["pca"]:
         yield "pca", model.steps[1:-1]
     for method in recipe["selection"].get("controls", []):
-        size = min(model["selection"].transform(train.features[:1]).size, train.features.shape[1])
-        control = BaselineSelector(method, size, random_state=recipe["evaluation"]["seed"])
-        yield method, [("selection", fit(control, *train))]
+        size = min(model["selection"].transform(folds.X[:1]).size, folds.X.shape[1])
+        yield method, [("selection", folds.fit(control(method, size, fold.seed), fold))]
 
 
-def _bank(recipe: Recipe, train: Rows, ready: dict[str, Any]) -> dict[str, Any]:
+def _bank(
+    recipe: Recipe, folds: Folds, fold: Fold, ready: dict[str, Any], after_pca: bool
+) -> dict[str, Any]:
     """Return the bank in the recipe's order, fitting what isn't `ready`."""
     options, seed = recipe["classifiers"], recipe["evaluation"]["seed"]
     names = list(options.get("bank", []))
     if options["recommended"] in CLASSIFIERS and options["recommended"] not in names:
         names.append(options["recommended"])  # Or its speed-up and controls would be missing.
     plain = [name for name in names if name not in ready and name not in options]
-    fitted = ready | fit_bank(train.features, train.target, plain, train.groups, seed)
+    X, y, groups = folds.training_rows(fold)
+    scaling = "shared" if after_pca else "each"
+    fitted = ready | fit_bank(X, y, plain, groups, seed, scaling=scaling)
     for name in set(names) - set(fitted):
-        fitted[name] = fit(classifier(recipe.settings, name), *train)
+        fitted[name] = folds.fit(classifier(recipe.settings, name, scaling), fold)
     return {name: fitted[name] for name in [*names, *ready]}
-
-
-def as_arrays(entries: list[Entry], classes: NDArray) -> dict[str, NDArray]:
-    """Lay a fold's entries out for saving, with each prediction as its class's position."""
-    arrays = dict(zip(Entry._fields, map(np.array, zip(*entries, strict=True)), strict=True))
-    return arrays | {"predicted": np.searchsorted(classes, arrays["predicted"]).astype(np.int32)}

@@ -1,7 +1,7 @@
 """The main job: from labelled images to a folder of results, a model and a report."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,23 +12,24 @@ from typing import Any
 
 import numpy as np
 
-from featurelab.base.cache.keys import hash_values
+from featurelab.base.cache.keys import identity
 from featurelab.base.errors import InputError
-from featurelab.base.progress import progress_bar
 from featurelab.datasets.scans.images import ImageSet
 from featurelab.evaluation.auditing.audit import audit
+from featurelab.evaluation.folds import Fold, HeldOut
 from featurelab.evaluation.metrics import find_positive
+from featurelab.evaluation.parallel import transform_in_parts
 from featurelab.evaluation.results import Evaluation
-from featurelab.evaluation.spreading import spread, spread_transform
-from featurelab.studies.folders import StudyFolder
-from featurelab.studies.recipes.pipelines import Steps, fuse, pretrained
+from featurelab.extractors.backbones.records import NetworkUnavailableError
+from featurelab.studies.folders import Record, StudyFolder
+from featurelab.studies.recipes.pipelines import NetworkOptions, Steps, fuse, pretrained
 from featurelab.studies.recipes.recipe import Recipe, load_recipe
 from featurelab.studies.report.run import write_report
 from featurelab.studies.run.estimate import Forecast, in_words
-from featurelab.studies.run.jobs import Arrays, Work
-from featurelab.studies.run.outcome import Outcome, gather
+from featurelab.studies.run.jobs import Deployment, FoldStudy, Work
+from featurelab.studies.run.outcome import Outcome
 from featurelab.studies.run.outputs import write_outputs
-from featurelab.studies.run.protocol import Protocol, divide, plan_splits
+from featurelab.studies.run.protocol import StudyProtocol, divide, plan_splits
 
 _MAIN = "folds"
 
@@ -40,18 +41,17 @@ class _Arm:
     title: str
     recipe: Recipe
     extractors: Steps
-    protocol: Protocol
-    groups: np.ndarray
+    protocol: StudyProtocol
 
     @property
     def names(self) -> list[str]:
         """Name each fold's saved work after all that the study's fingerprint leaves open."""
-        key = hash_values(self.title == _MAIN, self.provenance(), self.groups.tolist())
-        return [f"fold-{key[:16]}-{number}" for number in range(len(self.protocol.splits))]
+        key = identity(self.title == _MAIN, self.provenance(), self.protocol.folds.groups)
+        return [f"fold-{key[:16]}-{number}" for number in range(len(self.protocol.folds))]
 
     def provenance(self) -> list[Any]:
         settings = self.recipe.change({"tables": False, "evaluation": {"by_image": True}}).settings
-        return [settings, *(own.extraction_.provenance() for _, own in self.extractors)]
+        return [settings, *(network.extraction_.provenance() for _, network in self.extractors)]
 
 
 class Study:
@@ -61,16 +61,19 @@ class Study:
     ----------
     data : ImageSet
         From `load_images`. Its test side, if it has one and `test` is None, is the blind set.
-    recipe : Recipe, str or Path
-    test : ImageSet, optional
+    recipe : Recipe, str or Path, default="default"
+        A recipe, a built-in one's name, or a .toml file.
+    test : ImageSet, default=None
         A blind set, which only the final model sees.
-    positive : str, optional
+    positive : str, default=None
         The class whose sensitivity and specificity lead the report.
-    tables : bool
+    tables : bool, default=False
         Also run the recipe's comparison and ablation tables.
-    store, weights : str or Path, optional
-        As for `CNNExtractor`.
-    verbose : bool
+    store : str or Path, default=None
+        A folder that keeps features between runs.
+    weights : str or Path, default=None
+        A weights file or a folder of them, in place of a download.
+    verbose : bool, default=False
         Show progress on standard error.
     """
 
@@ -88,7 +91,7 @@ class Study:
     ) -> None:
         self.recipe = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
         self._given, self._positive, self._verbose = (data, test), positive, verbose
-        self._options = {"store": store, "weights": weights, "verbose": verbose}
+        self._options = NetworkOptions(store=store, weights=weights, verbose=verbose)
         self.data, self.test = divide(data, test)
         if positive is not None:
             find_positive(np.unique(self.data.target), positive)
@@ -97,21 +100,23 @@ class Study:
         evaluation, groups = self.recipe["evaluation"], self.data.groups
         protocol = plan_splits(self.data, evaluation)
         try:
-            self._main = _Arm(_MAIN, self.recipe, self._extractors(self.recipe), protocol, groups)
-        except InputError as error:
+            self._main = _Arm(_MAIN, self.recipe, self._extractors(self.recipe), protocol)
+        except NetworkUnavailableError as error:
             raise InputError(f"{error} To use another network, add --backbone NAME.") from error
         self._by_image = None
         if evaluation["by_image"] and len(set(groups)) < len(groups):
-            loose, rows = plan_splits(self.data, evaluation, by_image=True), np.arange(len(groups))
-            self._by_image = replace(self._main, title="by image", protocol=loose, groups=rows)
+            loose = plan_splits(self.data, evaluation, by_image=True)
+            self._by_image = replace(self._main, title="by image", protocol=loose)
         variants = self.recipe.variants() if tables else {}
-        self._variants = {key: self._variant(": ".join(key), own) for key, own in variants.items()}
+        self._variants = {
+            key: self._variant(": ".join(key), changed) for key, changed in variants.items()
+        }
 
     def estimate(self, folder: StudyFolder | None = None) -> float:
         """Forecast the seconds that are left, on this machine's CPU and with an empty store."""
         total = 0.0
         for arm in filter(None, [self._main, self._by_image, *self._variants.values()]):
-            pairs = zip(arm.names, arm.protocol.splits, strict=True)
+            pairs = zip(arm.names, arm.protocol.folds.splits, strict=True)
             sizes = [len(train) for name, (train, _) in pairs if not (folder and folder.load(name))]
             if not sizes:
                 continue
@@ -132,62 +137,62 @@ class Study:
         ----------
         out : str or Path
             A new or empty folder, or that of this same study.
-        pictures : bool
+        pictures : bool, default=True
             Show the scans of the worst mistakes in the report.
-        warning : str
+        warning : str, default=""
             A sentence for the top of the report.
         """
-        with StudyFolder(out, self._fingerprint()) as folder, self._with_store():
+        main = self._main
+        with StudyFolder(out, self._fingerprint(), self._verbose) as folder, self._with_store():
             if self._verbose and (seconds := self.estimate(folder)):
                 self._say(f"This should take {in_words(seconds)} on this machine's CPU.")
             findings = audit(*self._given, verbose=self._verbose)
             for finding in findings.findings:
                 self._say(finding)
-            features = self._extract(self._main)
-            folds = self._folds(self._main, folder, features)
-            blind = None if self.test is None else self.test.images
-            refit = {"model": partial(self._work(self._main, features).deploy, blind)}
-            (deployed,) = self._finish("final model", refit, folder, self.recipe)
+            features = self._extract(main)
+            folds = self._finish(main, folder, FoldStudy, Work.study_fold)
+            refit = partial(self._work(main).deploy, self.test.images if self.test else None)
+            (deployed,) = folder.finish(Deployment, [("model", refit)], self._title(main, "model"))
             outcome = Outcome(
                 self.recipe,
                 self.data,
                 self.test,
                 findings,
-                self._main.protocol,
+                main.protocol,
                 folds,
                 deployed,
-                self._evaluate(self._by_image, folder, features),
+                self._evaluate(self._by_image, folder),
                 {key: self._evaluate(arm, folder) for key, arm in self._variants.items()},
             )
             with folder.results() as staging:
-                write_outputs(staging, outcome, self._main.extractors, features)
+                write_outputs(staging, outcome, main.extractors, features)
                 write_report(staging, outcome, self._positive, pictures, warning)
-            if not pictures:  # An earlier run's would otherwise be shared with this report.
-                Path(out, "figures", "mistakes.svg").unlink(missing_ok=True)
         return outcome
 
     def _extractors(self, recipe: Recipe) -> Steps:
-        return [(name, own.fit()) for name, own in pretrained(recipe.settings, self._options)]
+        return [
+            (name, network.fit()) for name, network in pretrained(recipe.settings, self._options)
+        ]
 
     def _variant(self, title: str, recipe: Recipe) -> _Arm | None:
         try:
             extractors = self._extractors(recipe)
-        except InputError as error:
+        except NetworkUnavailableError as error:
             self._say(f"Not running {title}. {error}")
             return None
         return replace(self._main, title=title, recipe=recipe, extractors=extractors)
 
     def _fingerprint(self) -> str:
         sets = [
-            [[image.key for image in own.images], own.target.tolist(), own.groups.tolist()]
-            for own in filter(None, (self.data, self.test))
+            [[image.key for image in each.images], each.target, each.groups]
+            for each in filter(None, (self.data, self.test))
         ]
-        held_out = (rows for _, rows in self._main.protocol.splits)
-        return hash_values(version("featurelab"), self._main.provenance(), sets, *held_out)
+        splits = self._main.protocol.folds.splits
+        return identity(version("featurelab"), self._main.provenance(), sets, splits)
 
     @contextmanager
     def _with_store(self) -> Iterator[None]:
-        """Lend a store if there is none, since a trained network's features are read often."""
+        """Lend a store if there is none, since the folds share their features through it."""
         given = self._options
         with TemporaryDirectory() as folder:
             self._options = given | {"store": given["store"] or folder}
@@ -197,49 +202,38 @@ class Study:
                 self._options = given
 
     def _extract(self, arm: _Arm) -> np.ndarray | None:
-        return spread_transform(fuse(arm.extractors), self.data.images) if arm.extractors else None
+        """Return the pretrained networks' features, and leave them in the store."""
+        extractors = self._extractors(arm.recipe)
+        return transform_in_parts(fuse(extractors), self.data.images) if extractors else None
 
-    def _work(self, arm: _Arm, features: np.ndarray | None) -> Work:
-        shared = None if arm.recipe.trains else features
+    def _work(self, arm: _Arm) -> Work:
         options = self._options | {"verbose": self._verbose and arm.recipe.trains}
-        return Work(arm.recipe, options, self.data.images, self.data.target, arm.groups, shared)
+        return Work(arm.recipe, options, arm.protocol.folds)
 
-    def _folds(self, arm: _Arm, folder: StudyFolder, features: np.ndarray | None) -> list[Arrays]:
-        if features is None and not arm.recipe.trains and not all(map(folder.load, arm.names)):
-            features = self._extract(arm)
-        work = self._work(arm, features)
-        job = work.study_fold if arm is self._main else work.predict_fold
-        cases = zip(arm.names, arm.protocol.splits, arm.protocol.seeds, strict=True)
-        jobs = {name: partial(job, split, seed) for name, split, seed in cases}
-        return self._finish(arm.title, jobs, folder, arm.recipe)
-
-    def _evaluate(
-        self, arm: _Arm | None, folder: StudyFolder, features: np.ndarray | None = None
-    ) -> Evaluation | None:
+    def _evaluate(self, arm: _Arm | None, folder: StudyFolder) -> Evaluation | None:
         if arm is None:
             return None
-        return gather(arm.protocol, self.data, self._folds(arm, folder, features))
+        if not (arm is self._by_image or arm.recipe.trains or all(map(folder.load, arm.names))):
+            self._extract(arm)
+        return arm.protocol.folds.gather(self._finish(arm, folder, HeldOut, Work.predict_fold))
 
     def _finish(
         self,
-        title: str,
-        jobs: Mapping[str, Callable[[], Arrays]],
+        arm: _Arm,
         folder: StudyFolder,
-        recipe: Recipe,
-    ) -> list[Arrays]:
-        """Run the jobs whose results aren't saved, and save each result as it comes."""
-        done = {name: saved for name in jobs if (saved := folder.load(name))}
-        todo = [name for name in jobs if name not in done]
-        if done or recipe.trains:  # A network that trains shows its own bars.
-            self._say(f"{title}: {len(done)} of {len(jobs)} already done.")
-        with progress_bar(
-            title, len(todo), self._verbose and bool(todo) and not recipe.trains
-        ) as step:
-            for number, result in spread(jobs[name] for name in todo):
-                folder.save(todo[number], result)
-                done[todo[number]] = result
-                step(1)
-        return [done[name] for name in jobs]
+        kind: type[Record],
+        job: Callable[[Work, Fold], Record],
+    ) -> list[Record]:
+        jobs = [partial(job, self._work(arm), fold) for fold in arm.protocol.folds]
+        return folder.finish(
+            kind, list(zip(arm.names, jobs, strict=True)), self._title(arm, arm.title)
+        )
+
+    def _title(self, arm: _Arm, title: str) -> str:
+        """Return the title of a progress bar, or print it where a network shows its own bars."""
+        if arm.recipe.trains:
+            self._say(f"{title}:")
+        return "" if arm.recipe.trains else title
 
     def _say(self, sentence: str) -> None:
         if self._verbose:

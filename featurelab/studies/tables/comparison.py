@@ -1,10 +1,9 @@
 """`featurelab compare`: selectors x tables x seeds, on the same folds and budgets."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from importlib.metadata import version
+from inspect import signature
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,17 +13,16 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from featurelab.base.cache.keys import hash_values
+from featurelab.base.cache.keys import identity
+from featurelab.base.checks import check_choice
 from featurelab.base.errors import InputError
-from featurelab.base.progress import progress_bar
 from featurelab.datasets.tables.loading import Table
-from featurelab.evaluation.spreading import spread
 from featurelab.evaluation.statistics import corrected_t_test, friedman, holm, stability
-from featurelab.evaluation.trials import Sample, final_model, for_fold, identity, run_trial
 from featurelab.selectors import SELECTORS
 from featurelab.selectors.baselines import BASELINES, BaselineSelector
 from featurelab.studies.folders import StudyFolder
 from featurelab.studies.report.comparison import write_comparison
+from featurelab.studies.tables.trials import TableFolds, Trial, TrialJob, run_trials
 
 DEFAULT_METHODS = ("qga", "de", "pso")
 DEFAULT_BASELINES = ("random", "f_test", "mrmr", "l1", "trees")
@@ -78,7 +76,7 @@ def compare_selectors(
         one with more selectors, tables or seeds runs only what is new.
     baselines : names from `BASELINES`
     max_features, max_evaluations : int
-        Set on every selector that has them, as is a seed for each fold.
+        Set on every selector that leaves them at their defaults. One that sets its own keeps them.
     seeds : iterable of int
         Each deals new folds.
     cv : int
@@ -88,67 +86,62 @@ def compare_selectors(
         Trials to run at once, through joblib.
     """
     methods = _methods(selectors, baselines)
-    samples = {name: _sample(name, table) for name, table in tables.items()}
     seeds = list(dict.fromkeys(seeds))
-    if not samples or not seeds or len(methods) < 2:
+    if not tables or not seeds or len(methods) < 2:
         raise InputError("A comparison needs at least one table, one seed and two methods.")
     budget = {"max_features": max_features, "max_evaluations": max_evaluations}
-
-    labels, keys, jobs = [], [], []
-    for name, sample in samples.items():
-        model, content = final_model(sample, classifier), sample.fingerprint
-        splits = {seed: sample.splits(cv, seed) for seed in seeds}
-        for seed, (method, selector) in product(seeds, methods.items()):
-            wanted = budget | {"random_state": seed}
-            selector = clone(selector)
-            selector.set_params(**{k: wanted[k] for k in wanted.keys() & selector.get_params()})
-            settings = identity(selector), identity(model)
-            for fold, split in enumerate(splits[seed]):
-                labels.append({"table": name, "method": method, "seed": seed, "fold": fold + 1})
-                keys.append(hash_values(content, *settings, seed, fold))
-                jobs.append(partial(run_trial, for_fold(selector, fold), model, sample, split))
-
-    fingerprint = hash_values("compare", budget, cv, version("featurelab"))
-    with ExitStack() as stack:
-        path = stack.enter_context(TemporaryDirectory()) if out is None else out
-        folder = stack.enter_context(StudyFolder(path, fingerprint))
-        trials: list[Any] = [folder.load(key) for key in keys]
-        due = [number for number, trial in enumerate(trials) if trial is None]
-        with progress_bar("Comparing", len(due), verbose) as advance:
-            for turn, trial in spread((jobs[number] for number in due), n_jobs):
-                folder.save(keys[due[turn]], trial)
-                trials[due[turn]] = trial
-                advance(1)
-        comparison = _summarise(pd.DataFrame(labels), trials)
+    methods = {name: _within(budget, selector) for name, selector in methods.items()}
+    labels, jobs = [], []
+    for name, given in tables.items():
+        table = _table_folds(name, given, cv, seeds)
+        model = table.final_model(classifier)
+        for (method, selector), fold in product(methods.items(), table.folds):
+            seed = {"random_state": fold.seed} if "random_state" in selector.get_params() else {}
+            labels.append((name, method, fold.seed, fold.number + 1))
+            jobs.append(TrialJob(table, clone(selector).set_params(**seed), model, fold))
+    fingerprint = identity("compare", budget, cv, version("featurelab"))
+    with TemporaryDirectory() as spare, StudyFolder(out or spare, fingerprint, verbose) as folder:
+        trials = run_trials(folder, jobs, "Comparing", n_jobs)
+        folds = pd.DataFrame(labels, columns=["table", "method", "seed", "fold"])
+        folds["score"] = [job.score(trial) for job, trial in zip(jobs, trials, strict=True)]
+        comparison = _summarise(folds, trials)
         if out is not None:
+            limits = {name: [s.get_params().get(k) for k in budget] for name, s in methods.items()}
             with folder.results() as staging:
-                write_comparison(staging, comparison, max_features, max_evaluations)
+                write_comparison(staging, comparison, budget, limits)
     return comparison
 
 
 def _methods(selectors: Mapping[str, Any] | Sequence[str], baselines: Sequence[str]) -> dict:
-    for names, known in ((selectors, SELECTORS), (baselines, BASELINES)):
-        if not isinstance(names, Mapping) and (unknown := set(names) - set(known)):
-            raise InputError(f"There is no method {min(unknown)!r} among: {', '.join(known)}.")
+    for name in baselines:
+        check_choice("baseline", name, BASELINES)
     if not isinstance(selectors, Mapping):
+        for name in selectors:
+            check_choice("method", name, SELECTORS)
         selectors = {name: SELECTORS[name]() for name in selectors}
     if clash := selectors.keys() & set(baselines):
         raise InputError(f"{min(clash)!r} names both a selector and a baseline; rename yours.")
     return {**selectors, **{name: BaselineSelector(name) for name in baselines}}
 
 
-def _sample(name: str, table: Any) -> Sample:
-    parts = (table.X, table.target, table.groups) if isinstance(table, Table) else table
+def _within(budget: dict[str, int], selector: Any) -> Any:
+    """Apply each limit that the selector has and leaves at its default."""
+    given, usual = selector.get_params(), signature(type(selector)).parameters
+    left = [name for name in budget if name in usual and given[name] == usual[name].default]
+    return clone(selector).set_params(**{name: budget[name] for name in left})
+
+
+def _table_folds(name: str, table: Any, cv: int, seeds: list[int]) -> TableFolds:
+    X, y, *groups = (table.X, table.target, table.groups) if isinstance(table, Table) else table
     try:
-        return Sample.of(*parts)
-    except ValueError as error:
+        return TableFolds(X, y, groups[0] if groups else None, cv, seeds)
+    except InputError as error:
         raise InputError(f"{name}: {error}") from None
 
 
-def _summarise(folds: pd.DataFrame, trials: list[dict[str, Any]]) -> Comparison:
-    folds["score"] = [float(trial["score"]) for trial in trials]
-    folds["n_features"] = [int(trial["support"].sum()) for trial in trials]
-    folds["seconds"] = [float(trial["seconds"]) for trial in trials]
+def _summarise(folds: pd.DataFrame, trials: list[Trial]) -> Comparison:
+    folds["n_features"] = [int(trial.support.sum()) for trial in trials]
+    folds["seconds"] = [trial.seconds for trial in trials]
     parts = []
     for _, table in folds.groupby("table", sort=False):
         by_method = table.groupby(["table", "method"], sort=False)
@@ -158,9 +151,7 @@ def _summarise(folds: pd.DataFrame, trials: list[dict[str, Any]]) -> Comparison:
             n_features=("n_features", "mean"),
             seconds=("seconds", "mean"),
         )
-        part["stability"] = [
-            stability([trials[i]["support"] for i in r.index]) for _, r in by_method
-        ]
+        part["stability"] = [stability([trials[i].support for i in r.index]) for _, r in by_method]
         scores = np.array([rows["score"] for _, rows in by_method])
         best = part["score"].argmax()
         others = np.delete(np.arange(len(part)), best)

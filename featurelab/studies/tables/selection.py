@@ -7,25 +7,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from sklearn.base import clone
 
-from featurelab.base.cache.keys import hash_values
-from featurelab.base.groups.fitting import fit
-from featurelab.base.groups.splits import Split
-from featurelab.base.progress import progress_bar
+from featurelab.base.cache.keys import identity
 from featurelab.base.spreadsheet import write_csv
 from featurelab.datasets.tables.columns import some
 from featurelab.datasets.tables.loading import Table
-from featurelab.evaluation.results import Evaluation
+from featurelab.evaluation.controls import control
+from featurelab.evaluation.folds import Folds
 from featurelab.evaluation.statistics import corrected_t_test, stability
-from featurelab.evaluation.trials import Sample, final_model, for_fold, identity, run_trial
 from featurelab.selectors import SearchSelector
-from featurelab.selectors.baselines import BaselineSelector
 from featurelab.studies.folders import StudyFolder
 from featurelab.studies.report.pages import Page, write_frame
+from featurelab.studies.tables.trials import TableFolds, Trial, TrialJob, run_trials
 
 _MAX_DENSE_CELLS = 2**29
-_LISTED_FEATURES = 200
 
 
 @dataclass(frozen=True)
@@ -64,29 +61,22 @@ def select_features(
 
     Finished folds are kept in `out`, so the same call resumes after an interruption.
     """
-    sample = Sample.of(table.X, table.target, table.groups)
-    model, splits = final_model(sample, classifier), sample.splits(cv, seed)
-    names = table.feature_names.tolist()
-    fingerprint = hash_values(
-        sample.fingerprint,
-        names,
-        identity(selector),
-        identity(model),
-        cv,
-        seed,
-        version("featurelab"),
-    )
-    with StudyFolder(out, fingerprint) as folder:
-        with progress_bar("Selecting", len(splits) + 1, verbose) as advance:
-            folds = []
-            for number, split in enumerate(splits):
-                folds.append(_run_fold(folder, number, selector, model, sample, split, seed))
-                advance(1)
-            everything = sample.filled(np.arange(len(sample.y)))
-            final = fit(clone(selector), everything, sample.y, sample.groups)
-            advance(1)
+    checked = TableFolds(table.X, table.target, table.groups, cv, [seed])
+    model, folds, selector = checked.final_model(classifier), checked.folds, clone(selector)
+    about = checked.key, table.feature_names, selector, model, cv, seed, version("featurelab")
+    with StudyFolder(out, identity(*about), verbose) as folder:
 
-        supports = np.array([fold["selected"]["support"] for fold in folds])
+        def trials(title: str, selectors: list[Any]) -> list[Trial]:
+            jobs = [TrialJob(checked, s, model, f) for s, f in zip(selectors, folds, strict=True)]
+            return run_trials(folder, jobs, title)
+
+        stages = {"selected": trials("Selecting", [selector] * len(folds))}
+        supports = np.array([trial.support for trial in stages["selected"]])
+        if isinstance(folds.X, np.ndarray) or np.prod(folds.X.shape) <= _MAX_DENSE_CELLS:
+            stages["all features"] = trials("All features", [None] * len(folds))
+        for name, method in (("F-test", "f_test"), ("random", "random")):
+            stages[name] = trials(name, [control(method, int(s.sum()), seed) for s in supports])
+        final = checked.fit_selector(selector)["select"]
         kept = final.get_support(indices=True)
         selected = pd.DataFrame(
             {
@@ -96,76 +86,45 @@ def select_features(
                 "enters_at": final.front_["n_features"][final.front_["support"][:, kept].argmax(0)],
             }
         ).sort_values(["chosen_in_folds", "enters_at"], ascending=[False, True], kind="stable")
-        notes = table.notes + _notes(sample, table, len(splits), "all features" in folds[0])
-        found = Selection(
-            _results(folds, sample, splits),
-            selected,
-            stability(supports),
-            notes,
-            Path(out) / "report.html",
-        )
+        notes = table.notes + _notes(checked, table, "all features" in stages)
+        results, report = _results(stages, folds), Path(out) / "report.html"
+        found = Selection(results, selected, stability(supports), notes, report)
         with folder.results() as staging:
-            _write(staging, found, final, sample, table, len(splits), type(model).__name__)
+            _write(staging, found, final, folds, table, type(model).__name__)
     return found
 
 
-def _run_fold(
-    folder: StudyFolder,
-    number: int,
-    selector: Any,
-    model: Any,
-    sample: Sample,
-    split: Split,
-    seed: int,
-) -> dict[str, dict[str, Any]]:
-    def trial(name: str, selector: Any) -> dict[str, Any]:
-        if (done := folder.load(f"{number}-{name}")) is None:
-            folder.save(f"{number}-{name}", done := run_trial(selector, model, sample, split))
-        return done
-
-    trials = {"selected": trial("selected", for_fold(selector, number))}
-    size = int(trials["selected"]["support"].sum())
-    if isinstance(sample.X, np.ndarray) or np.prod(sample.X.shape) <= _MAX_DENSE_CELLS:
-        trials["all features"] = trial("all", None)
-    trials["F-test"] = trial("f_test", BaselineSelector("f_test", size))
-    trials["random"] = trial("random", for_fold(BaselineSelector("random", size, seed), number))
-    return trials
-
-
-def _results(folds: list[dict[str, Any]], sample: Sample, splits: list[Split]) -> pd.DataFrame:
+def _results(stages: dict[str, list[Trial]], folds: Folds) -> pd.DataFrame:
+    held_out = {name: folds.gather([t.held_out for t in each]) for name, each in stages.items()}
     rows = []
-    for stage in folds[0]:
-        trials = [fold[stage] for fold in folds]
-        predictions = [trial["predictions"] for trial in trials]
-        held_out = Evaluation.of_folds(splits, sample.y, None, sample.classes, predictions)
-        scores = np.array([trial["score"] for trial in trials])
-        leads = [fold["selected"]["score"] for fold in folds] - scores
-        p_value = np.nan if stage == "selected" else corrected_t_test(leads, 1 / len(splits))[3]
+    for stage, result in held_out.items():
+        leads = held_out["selected"].fold_scores - result.fold_scores
+        p_value = np.nan if stage == "selected" else corrected_t_test(leads, folds.test_share)[3]
         row = {
             "stage": stage,
-            "n_features": np.mean([trial["support"].sum() for trial in trials]),
-            sample.metric: held_out.score,
-            "sd": scores.std(ddof=1),
+            "n_features": np.mean([trial.support.sum() for trial in stages[stage]]),
+            "r2" if folds.classes is None else "accuracy": result.score,
+            "sd": result.fold_scores.std(ddof=1),
         }
-        if sample.classes is not None:
-            row["balanced_accuracy"] = held_out.balanced_accuracy
+        if folds.classes is not None:
+            row["balanced_accuracy"] = result.balanced_accuracy
         rows.append(row | {"p_value": p_value})
     return pd.DataFrame(rows)
 
 
-def _notes(sample: Sample, table: Table, n_folds: int, tried_all: bool) -> list[str]:
-    notes = []
-    if sample.classes is None:
+def _notes(checked: TableFolds, table: Table, tried_all: bool) -> list[str]:
+    notes, folds, n_folds = [], checked.folds, len(checked.folds)
+    if folds.classes is None:
         notes.append("The target is taken as a quantity, so scores are R², not accuracy.")
     else:
-        counts = pd.Series(sample.groups).groupby(sample.y).nunique()
+        counts = pd.Series(folds.groups).groupby(folds.y).nunique()
         if rare := counts.index[counts < n_folds].tolist():
             notes.append(
                 f"Some folds can't test {some(list(map(str, rare)))}, with fewer than {n_folds} "
                 "rows or groups each. Check those labels for typing errors."
             )
-    if sample.n_copies:
-        notes.append(f"{sample.n_copies:,} row(s) repeat another, and stay in its fold.")
+    if checked.n_copies:
+        notes.append(f"{checked.n_copies:,} row(s) repeat another, and stay in its fold.")
     if table.groups is None:
         notes.append(
             "The rows have no groups. If several come from one patient, the scores are inflated; "
@@ -177,13 +136,7 @@ def _notes(sample: Sample, table: Table, n_folds: int, tried_all: bool) -> list[
 
 
 def _write(
-    folder: Path,
-    found: Selection,
-    final: Any,
-    sample: Sample,
-    table: Table,
-    n_folds: int,
-    model: str,
+    folder: Path, found: Selection, final: Any, folds: Folds, table: Table, model: str
 ) -> None:
     for name, frame in (("selected", found.selected), ("results", found.results)):
         write_frame(folder / f"{name}.csv", frame)
@@ -193,29 +146,25 @@ def _write(
     )
     write_csv(folder / "front.csv", ["n_features", "search_score", "feature"], rows)
 
-    page = Page(folder)
-    shares = dict.fromkeys(["accuracy", "balanced_accuracy", "sd"], ".1%")
-    page.table(
-        "results",
-        found.results,
-        {"n_features": ",.0f"} | ({} if sample.classes is None else shares),
-    )
-    page.table("selected", found.selected.head(_LISTED_FEATURES), ".0%")
-    with page.figure("convergence", height=2.8) as figure:
-        axes = figure.add_subplot(xlabel="masks scored", ylabel="search score")
-        axes.step(final.history_["evaluations"], final.history_["best_score"], where="post")
-    with page.figure("front", height=2.8) as figure:
-        axes = figure.add_subplot(xlabel="features", ylabel="search score", xscale="log")
-        axes.plot(final.front_["n_features"], final.front_["score"], marker="o", markersize=3)
-    page.write(
+    Page(folder).write(
         "selection.html",
         found=found,
-        score=found.results[sample.metric][0],
-        regression=sample.classes is None,
-        shape=sample.X.shape,
+        folds=folds,
         final=final,
         selector=type(final).__name__,
         model=model,
-        n_folds=n_folds,
-        listed=_LISTED_FEATURES,
+        draw_convergence=_draw_convergence,
+        draw_front=_draw_front,
     )
+
+
+def _draw_convergence(figure: Figure, selector: SearchSelector) -> None:
+    figure.set_size_inches(6.4, 2.8)
+    axes = figure.add_subplot(xlabel="masks scored", ylabel="search score")
+    axes.step(selector.history_["evaluations"], selector.history_["best_score"], where="post")
+
+
+def _draw_front(figure: Figure, selector: SearchSelector) -> None:
+    figure.set_size_inches(6.4, 2.8)
+    axes = figure.add_subplot(xlabel="features", ylabel="search score", xscale="log")
+    axes.plot(selector.front_["n_features"], selector.front_["score"], marker="o", markersize=3)

@@ -1,7 +1,10 @@
 """Work that joblib's active backend spreads: over processes, or over a Dask cluster."""
 
+import threading
+import time
+from asyncio import CancelledError
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -15,10 +18,11 @@ from featurelab.base.errors import InputError
 Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 10
+_NO_WORKER_SECONDS = 25
 _IMAGES_A_TASK = 256
 
 
-def spread(
+def run_jobs(
     jobs: Iterable[Callable[[], Result]], n_jobs: int | None = None
 ) -> Iterator[tuple[int, Result]]:
     """Run jobs, and yield each one's number and result as it finishes."""
@@ -43,12 +47,12 @@ class _Numbered:
             return self.number, self.job()
 
 
-def spread_transform(extractor: Any, images: Any) -> np.ndarray:
+def transform_in_parts(extractor: Any, images: Any) -> np.ndarray:
     """Transform images with a fitted extractor, in parts if a backend has been configured."""
     if effective_n_jobs(None) == 1:
         return extractor.transform(images)
     parts = (_safe_indexing(images, rows) for rows in gen_batches(len(images), _IMAGES_A_TASK))
-    done = dict(spread(partial(extractor.transform, part) for part in parts))
+    done = dict(run_jobs(partial(extractor.transform, part) for part in parts))
     return np.vstack([done[number] for number in sorted(done)])
 
 
@@ -66,5 +70,38 @@ def cluster(address: str | None) -> Iterator[None]:
         raise InputError(
             f"No Dask scheduler answers at {address}; give its address, as in tcp://HOST:8786."
         ) from None
-    with client, parallel_config(backend="dask"):
-        yield
+    lost, finished = threading.Event(), threading.Event()
+    threading.Thread(target=_watch, args=(client, lost, finished), daemon=True).start()
+    try:
+        with parallel_config(backend="dask"):
+            yield
+    except (Exception, CancelledError) as error:
+        if lost.is_set() or not _has_workers(client):
+            raise InputError(
+                f"The Dask scheduler at {address} has stopped, or has no worker left. Start them "
+                "again and repeat the command; finished work is kept."
+            ) from error
+        raise
+    finally:
+        finished.set()
+        with suppress(OSError):
+            client.close(timeout=_CONNECT_SECONDS)
+
+
+def _watch(client: Any, lost: threading.Event, finished: threading.Event) -> None:
+    """Close a client whose cluster is gone, since Dask would wait for a worker for ever."""
+    last_seen = time.monotonic()
+    while not finished.wait(1):
+        if _has_workers(client):
+            last_seen = time.monotonic()
+        elif time.monotonic() - last_seen > _NO_WORKER_SECONDS:
+            lost.set()
+            client.close(timeout=_CONNECT_SECONDS)
+            return
+
+
+def _has_workers(client: Any) -> bool:
+    try:
+        return client.status == "running" and bool(client.nthreads())
+    except (OSError, RuntimeError, AttributeError):
+        return False

@@ -1,12 +1,15 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.feature_selection import SelectKBest, f_classif, f_regression
 from sklearn.impute import SimpleImputer
 
-from featurelab.evaluation.trials import Sample, identity
 from featurelab.selectors import PSO, SearchSelector
 from featurelab.selectors.baselines import BASELINES, BaselineSelector
+from featurelab.studies import compare_selectors
+from featurelab.studies.tables.trials import TableFolds
 from tests.selectors.planted import shifted
 
 
@@ -35,25 +38,38 @@ def test_gaps_are_filled_from_training_rows_alone(convert):
     X[[1, 25], 2], X[:20, 4], X[20:, 2] = np.nan, np.nan, X[20:, 2] + 100
     X[25, 2] = np.nan
     expected = SimpleImputer(strategy="median", keep_empty_features=True).fit(X[:20]).transform(X)
-    filled = Sample.of(convert(X), y).filled(np.arange(20))
+    table = TableFolds(convert(X), y, None, [(np.arange(20), np.arange(20, 30))], [0])
+    filled = table.fit_selector(None, *table.folds).transform(table.folds.X)
     np.testing.assert_allclose(sparse.csr_array(filled).toarray(), expected)
 
 
 def test_a_copied_row_joins_two_patients():
-    X, y = shifted(8, 5)
+    X, _ = shifted(8, 5)
     X[6] = X[1]
-    sample = Sample.of(X, y, list("aabbccdd"))
-    assert (sample.groups.tolist(), sample.n_copies) == ([0, 0, 1, 1, 2, 2, 0, 0], 1)
+    table = TableFolds(X, np.arange(8) % 2, list("aabbccdd"), 2, [0])
+    assert (table.folds.groups.tolist(), table.n_copies) == ([0, 0, 1, 1, 2, 2, 0, 0], 1)
 
 
-def test_identity_follows_settings_and_code():
-    first = lambda mask: 1  # noqa: E731
-    second = lambda mask: 2  # noqa: E731
-    selectors = [
-        SearchSelector(PSO()),
-        SearchSelector(PSO(inertia=0.5)),
-        SearchSelector(PSO(), first),
-        SearchSelector(PSO(), second),
-    ]
-    assert len(set(map(identity, selectors))) == 4
-    assert identity(SearchSelector(PSO())) == identity(selectors[0])
+def planted_share(mask, sign):
+    return sign * mask[:3].sum() - 0.01 * mask.sum()
+
+
+def compare(out, **selectors):
+    tables = {"t": shifted(90, 12, 3)}
+    options = {"max_features": 3, "max_evaluations": 200, "seeds": [0], "cv": 3}
+    found = compare_selectors(tables, selectors, out, baselines=["f_test"], **options)
+    return found.summary.set_index("method")
+
+
+def test_a_changed_bound_argument_is_not_served_the_old_results(tmp_path):
+    first, second = (
+        compare(tmp_path, mine=SearchSelector(PSO(), partial(planted_share, sign=sign), aids=False))
+        for sign in (1, -1)
+    )
+    assert first.score["mine"] > 0.8 and second.score["mine"] < 0.65
+
+
+def test_a_selectors_own_ceiling_is_kept_and_reported(tmp_path):
+    sizes = compare(tmp_path, wide=BaselineSelector("f_test", 7)).n_features
+    assert (sizes["wide"], sizes["f_test"]) == (7, 3)
+    assert "wide has limits of its own" in (tmp_path / "report.html").read_text("utf-8")
