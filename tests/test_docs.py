@@ -1,5 +1,6 @@
 """The manual's examples run, its commands parse, its names exist and its links lead somewhere."""
 
+import doctest
 import inspect
 import re
 import shlex
@@ -12,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import make_pipeline
 from typer.main import get_command
 
@@ -30,6 +32,13 @@ from tests.studies.inputs import brief_timing  # noqa: F401
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 COMMANDS = get_command(app).commands
+PACKAGES = [".".join(s.parent.relative_to(ROOT).parts) for s in ROOT.glob("featurelab/**/*.pyi")]
+PUBLIC = {
+    name: public
+    for package in map(import_module, PACKAGES)
+    for name in package.__all__
+    if callable(public := getattr(package, name))
+}
 
 # Only these differ from what a reader runs, along with the network: a pattern, and its stand-in.
 SMALLER = {
@@ -153,10 +162,29 @@ def test_options_and_targets_in_the_text_exist(page):
     assert set(re.findall(r"(?:`|^\$ |sh\n)make ([\w-]+)", text, re.MULTILINE)) <= set(targets)
 
 
-@pytest.mark.parametrize(
-    "package",
-    [".".join(stub.parent.relative_to(ROOT).parts) for stub in ROOT.glob("featurelab/**/*.pyi")],
-)
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_docstring_explains_each_parameter(name):
+    public = PUBLIC[name]
+    text = inspect.getdoc(public)
+    headings = set(re.findall(r"^(.+)\n---+$", text, re.MULTILINE))
+    if inspect.isclass(public) and issubclass(public, BaseEstimator):
+        assert {"Attributes", "Examples"} <= headings
+    elif inspect.isclass(public) and "Parameters" not in headings:
+        return  # A result or an error, which users never make themselves.
+    explained = re.findall(r"^\**(\w[\w, ]*)(?: : .*)?\n    \S", text, re.MULTILINE)
+    assert set(inspect.signature(public).parameters) <= set(", ".join(explained).split(", "))
+
+
+@pytest.mark.parametrize("name", [name for name in PUBLIC if ">>>" in PUBLIC[name].__doc__])
+def test_a_docstrings_example_runs(name, shrunk, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    for example in doctest.DocTestFinder().find(PUBLIC[name], name, globs={}):
+        runner.run(example)
+    assert runner.tries and not runner.failures
+
+
+@pytest.mark.parametrize("package", PACKAGES)
 def test_the_reference_has_every_public_name_and_true_signatures(package):
     module = import_module(package)
     section = PAGES["api.md"].read_text("utf-8").split(f"## `{package}`\n")[1].split("\n## ")[0]

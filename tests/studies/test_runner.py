@@ -129,7 +129,7 @@ def test_a_dead_cluster_is_named(victim, monkeypatch):
     settings = {"processes": False, "protocol": "tcp", "host": "127.0.0.1"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None, **settings) as dask,
-        pytest.raises(InputError, match="Dask scheduler .* has stopped, or has no worker"),
+        pytest.raises(InputError, match=r"Dask scheduler .* has stopped, or has no worker"),
         parallel.cluster(dask.scheduler_address),
     ):
         for number, _ in enumerate(parallel.run_jobs([partial(time.sleep, 0.05)] * 400)):

@@ -26,6 +26,7 @@ class Recipe:
     Attributes
     ----------
     name : str
+        The built-in recipe's, or the file's.
     settings : dict
         Its tables, as `tomllib` reads them.
     """
@@ -75,7 +76,7 @@ class Recipe:
 
     def to_toml(self) -> str:
         """Return the settings in use, with the libraries' versions. It loads as a recipe."""
-        versions = {name: own.version for name in _LIBRARIES for own in distributions(name=name)}
+        versions = {name: lib.version for name in _LIBRARIES for lib in distributions(name=name)}
         return tomli_w.dumps(self.settings | {"versions": versions})
 
 
@@ -84,10 +85,21 @@ def load_recipe(source: str | Path = "default", full: bool = False) -> Recipe:
 
     Parameters
     ----------
-    source : str or Path
+    source : str or Path, default="default"
         One of `RECIPES`, or a .toml file.
-    full : bool
+    full : bool, default=False
         Apply its `[full]` table, which holds the paper's schedule in place of the quick one.
+
+    Returns
+    -------
+    Recipe
+
+    Examples
+    --------
+    >>> from featurelab.studies import load_recipe
+    >>> recipe = load_recipe("brainnet").change({"network": {"backbone": "resnet18"}})
+    >>> list(recipe.pipeline().named_steps)
+    ['network', 'selection', 'scale', 'pca', 'classifier']
     """
     try:
         settings = tomllib.loads(recipe_text(source))

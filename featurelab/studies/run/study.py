@@ -20,7 +20,7 @@ from featurelab.evaluation.folds import Fold, HeldOut
 from featurelab.evaluation.metrics import find_positive
 from featurelab.evaluation.parallel import transform_in_parts
 from featurelab.evaluation.results import Evaluation
-from featurelab.extractors.backbones.records import NetworkUnavailableError
+from featurelab.extractors.backbones.records import BackboneUnavailableError
 from featurelab.studies.folders import Record, StudyFolder
 from featurelab.studies.recipes.pipelines import NetworkOptions, Steps, fuse, pretrained
 from featurelab.studies.recipes.recipe import Recipe, load_recipe
@@ -101,7 +101,7 @@ class Study:
         protocol = plan_splits(self.data, evaluation)
         try:
             self._main = _Arm(_MAIN, self.recipe, self._extractors(self.recipe), protocol)
-        except NetworkUnavailableError as error:
+        except BackboneUnavailableError as error:
             raise InputError(f"{error} To use another network, add --backbone NAME.") from error
         self._by_image = None
         if evaluation["by_image"] and len(set(groups)) < len(groups):
@@ -177,7 +177,7 @@ class Study:
     def _variant(self, title: str, recipe: Recipe) -> _Arm | None:
         try:
             extractors = self._extractors(recipe)
-        except NetworkUnavailableError as error:
+        except BackboneUnavailableError as error:
             self._say(f"Not running {title}. {error}")
             return None
         return replace(self._main, title=title, recipe=recipe, extractors=extractors)

@@ -70,20 +70,30 @@ def compare_selectors(
     Parameters
     ----------
     tables : mapping of name to Table, (X, y) or (X, y, groups)
-    selectors : mapping of name to selector, or names from `SELECTORS`
-    out : str or Path, optional
+        The data sets.
+    selectors : mapping of name to selector, or names from `SELECTORS`, default=("qga", "de", "pso")
+        The methods to compare.
+    out : str or Path, default=None
         A folder for the report. Finished trials are kept there, so the same call resumes, and
         one with more selectors, tables or seeds runs only what is new.
-    baselines : names from `BASELINES`
-    max_features, max_evaluations : int
+    baselines : sequence of str, default=("random", "f_test", "mrmr", "l1", "trees")
+        Methods of `BaselineSelector` to run beside them.
+    max_features, max_evaluations : int, default=32 and 5000
         Set on every selector that leaves them at their defaults. One that sets its own keeps them.
-    seeds : iterable of int
+    seeds : iterable of int, default=range(3)
         Each deals new folds.
-    cv : int
-    classifier : str or estimator, optional
-        By default "cubic_svm", or ridge regression for a quantity.
-    n_jobs : int, optional
-        Trials to run at once, through joblib.
+    cv : int, default=5
+        The number of folds.
+    classifier : str or estimator, default=None
+        What follows the selection; by default "cubic_svm", or ridge regression for a quantity.
+    n_jobs : int, default=None
+        Trials to run at once, through joblib; by default, one.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Returns
+    -------
+    Comparison
     """
     methods = _methods(selectors, baselines)
     seeds = list(dict.fromkeys(seeds))

@@ -60,6 +60,27 @@ def select_features(
     """Score a selector by nested cross-validation, fit it on all rows, and write a report.
 
     Finished folds are kept in `out`, so the same call resumes after an interruption.
+
+    Parameters
+    ----------
+    table : Table
+        From `load_table`.
+    selector : SearchSelector
+        It is left unfitted.
+    out : str or Path
+        A new or empty folder, or that of this same study.
+    classifier : str or estimator, default=None
+        What follows the selection; by default "cubic_svm", or ridge regression for a quantity.
+    cv : int, default=5
+        The number of folds.
+    seed : int, default=0
+        Deals the folds.
+    verbose : bool, default=False
+        Show progress bars.
+
+    Returns
+    -------
+    Selection
     """
     checked = TableFolds(table.X, table.target, table.groups, cv, [seed])
     model, folds, selector = checked.final_model(classifier), checked.folds, clone(selector)
