@@ -1,97 +1,121 @@
 """The simple selectors that a search has to beat."""
 
-from numbers import Integral
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
+from sklearn.feature_selection import f_classif, f_regression
 from sklearn.linear_model import Ridge, lasso_path
-from sklearn.utils import check_scalar
 
-from featurelab.base.checks import check_choice
-from featurelab.base.groups.splits import is_regression
+from featurelab.base.checks import check_choice, check_count
 from featurelab.base.threads import thread_count
 from featurelab.selectors.guides import forward_ridge
-from featurelab.selectors.problem import Problem, encode_target, screened_problem
+from featurelab.selectors.problem import Problem, TrainingRows, encode_target
 from featurelab.selectors.support import SupportSelector
 
 BASELINES = ("random", "f_test", "mrmr", "l1", "trees", "rfe", "greedy_ridge")
 
 
+@dataclass(repr=False, eq=False)
 class BaselineSelector(SupportSelector):
     """Keep the top of a classic ranking of the features.
 
     Parameters
     ----------
-    method : str
+    method : str, default="f_test"
         "random"; "f_test"; "mrmr" (the F statistic over the mean correlation with those kept);
         "l1" (the order of entry into a lasso path); "trees" (extra-trees importance); "rfe"
         (recursive elimination under a least-squares SVM); or "greedy_ridge" (forward selection).
-    max_features : int
-    random_state : int or None
+    max_features : int, default=32
+        How many features to keep, where the table has that many that vary.
+    random_state : int or None, default=0
+        Seeds "random" and "trees".
 
     Attributes
     ----------
     support_ : bool ndarray of shape (n_features_in_,)
+        The columns that are kept.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` was a data frame.
+
+    See Also
+    --------
+    featurelab.selectors.SearchSelector : Searches among subsets.
+
+    References
+    ----------
+    .. [1] C. Ding and H. Peng, "Minimum redundancy feature selection from microarray gene
+       expression data", Journal of Bioinformatics and Computational Biology 3(2), 2005.
+    .. [2] I. Guyon and others, "Gene selection for cancer classification using support vector
+       machines", Machine Learning 46, 2002.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from featurelab.evaluation import BaselineSelector
+    >>> BaselineSelector("f_test", 2).fit(*load_iris(return_X_y=True)).get_support(indices=True)
+    array([2, 3])
     """
 
-    def __init__(
-        self, method: str = "f_test", max_features: int = 32, random_state: Any = 0
-    ) -> None:
-        self.method = method
-        self.max_features = max_features
-        self.random_state = random_state
+    method: str = "f_test"
+    max_features: int = 32
+    random_state: Any = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Rank the features on these rows."""
+        """Rank the features on these rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The table.
+        y : array-like of shape (n_samples,)
+            Classes, or a quantity.
+
+        Returns
+        -------
+        self : object
+            The fitted selector.
+        """
         check_choice("baseline", self.method, BASELINES)
-        check_scalar(self.max_features, "max_features", Integral, min_val=1)
-        matrix, target = self._validate(X, y)
-        size = min(self.max_features, matrix.shape[1])
-        self.support_ = np.zeros(matrix.shape[1], bool)
-        self.support_[self._rank(matrix, target, size)[:size]] = True
+        check_count("max_features", self.max_features, 1)
+        ranking = self._rank(self._validate(X, y, None))
+        self.support_ = np.isin(np.arange(self.n_features_in_), ranking[: self.max_features])
         return self
 
-    def _rank(self, X: Any, y: NDArray, size: int) -> NDArray[np.intp]:
-        rng = np.random.default_rng(self.random_state)
+    def _rank(self, rows: TrainingRows) -> NDArray[np.intp]:
+        rng, threads = np.random.default_rng(self.random_state), thread_count()
         if self.method == "random":
-            return rng.permutation(X.shape[1])
-        seed, regression = int(rng.integers(2**31)), is_regression(y)
+            return rng.permutation(self.n_features_in_)
+        seed, regression = int(rng.integers(2**31)), rows.task == "regression"
         if self.method == "trees":
-            classes = encode_target(y)[1]
+            classes = encode_target(rows)[1]
             forest = ExtraTreesRegressor if regression else ExtraTreesClassifier
-            model = forest(200, max_features="sqrt", random_state=seed, n_jobs=thread_count())
-            importances = model.fit(X, y if regression else classes).feature_importances_
+            model = forest(200, max_features="sqrt", random_state=seed, n_jobs=threads)
+            importances = model.fit(rows.X, rows.y if regression else classes).feature_importances_
             return np.argsort(-importances, kind="stable")
 
-        threads = thread_count()
-        columns, problem = screened_problem(
-            X, y, None, sparse.issparse(X), clip=False, threads=threads
-        )
-        size = min(size, len(columns))
+        problem = Problem.build(rows, False, threads, sparse.issparse(rows.X)).varying()
+        columns, size = problem.features, min(self.max_features, problem.n_features)
+        if size == problem.n_features or not problem.columns.any():
+            return columns
         if self.method == "greedy_ridge":
             return columns[forward_ridge(problem, size, 0.1, threads)[0]]
         if self.method == "l1":
             return columns[_lasso(problem, size)]
         if self.method == "rfe":
             return columns[_eliminate(problem, size)]
-        f_values = _f_values(problem, regression)
+        test, y = (f_regression, problem.targets[0]) if regression else (f_classif, problem.classes)
+        # A column that gives the target exactly leaves a residual of zero, or just either side.
+        with np.errstate(divide="ignore"):
+            f_values = np.abs(test(problem.columns.T, y)[0]).clip(max=1e12)
         if self.method == "mrmr":
             return columns[_mrmr(problem.columns, f_values, size)]
         return columns[np.argsort(-f_values, kind="stable")]
-
-
-def _f_values(problem: Problem, regression: bool) -> NDArray:
-    """Return F statistics up to a common factor, and zero for a constant column."""
-    if regression:
-        basis = problem.targets
-    else:
-        basis = (problem.classes == np.unique(problem.classes)[:, None]).astype(np.float32)
-    basis = basis / np.linalg.norm(basis, axis=1, keepdims=True)
-    explained = ((basis @ problem.columns.T) ** 2).sum(axis=0) / problem.n_samples
-    return explained / np.maximum(1 - explained, 1e-6)
 
 
 def _mrmr(columns: NDArray, relevance: NDArray, size: int) -> NDArray[np.intp]:

@@ -1,6 +1,6 @@
 """Serial fusion: the columns of several extractors or selectors, side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -20,12 +20,39 @@ class SerialFusion(FeatureUnion):
 
     Parameters
     ----------
-    transformer_list : list of (name, transformer)
-    unique : bool
+    transformer_list : list of (str, transformer)
+        The parts, each with a name. A part may be "drop" or "passthrough".
+    unique : bool, default=True
         Whether a column that several selectors keep appears once. False is the papers' plain
         concatenation.
-    n_jobs, transformer_weights, verbose, verbose_feature_names_out
-        As in `FeatureUnion`.
+    n_jobs : int, default=None
+        Processes that fit the parts.
+    transformer_weights : dict, default=None
+        A factor for each named part's columns.
+    verbose : bool, default=False
+        Print how long each part took to fit.
+    verbose_feature_names_out : bool, default=True
+        Whether each column's name starts with its part's.
+
+    Attributes
+    ----------
+    keep_ : ndarray of int
+        The indices, in the plain concatenation, of the columns that are kept.
+    named_transformers : Bunch
+        The parts, by name.
+
+    See Also
+    --------
+    sklearn.pipeline.FeatureUnion : The plain concatenation.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.feature_selection import SelectKBest
+    >>> from featurelab.selectors import SerialFusion
+    >>> fusion = SerialFusion([("one", SelectKBest(k=1)), ("two", SelectKBest(k=2))])
+    >>> fusion.fit_transform(*load_iris(return_X_y=True)).shape
+    (150, 2)
     """
 
     def __init__(
@@ -66,8 +93,7 @@ class SerialFusion(FeatureUnion):
         pieces = []
         for name, output, new in zip(names, outputs, self._new_columns(), strict=True):
             output = output.tocsr() if sparse.issparse(output) else np.asarray(output)
-            output = output if new is None else output[:, new]
-            pieces.append(output * weights[name] if name in weights else output)
+            pieces.append(output[:, new] * weights[name] if name in weights else output[:, new])
         if any(map(sparse.issparse, pieces)):
             return sparse.hstack(pieces, format="csr")
         marks = [part.memorised(X) for part in parts if hasattr(part, "memorised")]
@@ -75,9 +101,7 @@ class SerialFusion(FeatureUnion):
 
     def _take(self, X: Any, selectors: Sequence[Any]) -> Any:
         """Check X once and gather once, since those are all that a selector's transform does."""
-        columns = np.concatenate([selector.get_support(indices=True) for selector in selectors])
-        if self.unique:
-            columns = columns[_is_first(columns)]
+        columns = np.concatenate([part.get_support(indices=True) for part in selectors])[self.keep_]
         finite = not all(get_tags(selector).input_tags.allow_nan for selector in selectors)
         X = validate_data(
             selectors[0], X, reset=False, dtype=None, accept_sparse="csr", ensure_all_finite=finite
@@ -88,7 +112,7 @@ class SerialFusion(FeatureUnion):
     def keep_(self) -> NDArray[np.intp]:
         """The indices, in the plain concatenation, of the columns that are kept."""
         kept = [
-            np.ones(len(part.get_feature_names_out()), bool) if new is None else new
+            np.ones(len(part.get_feature_names_out()), bool) if isinstance(new, slice) else new
             for (_, part), new in zip(self._parts(), self._new_columns(), strict=True)
         ]
         return np.flatnonzero(np.concatenate(kept))
@@ -97,9 +121,8 @@ class SerialFusion(FeatureUnion):
         """Name each column after the first transformer that gives it."""
         names = []
         for (label, part), new in zip(self._parts(), self._new_columns(), strict=True):
-            own = part.get_feature_names_out(input_features)
             prefix = f"{label}__" if self.verbose_feature_names_out else ""
-            names += [f"{prefix}{name}" for name in (own if new is None else own[new])]
+            names += [f"{prefix}{name}" for name in part.get_feature_names_out(input_features)[new]]
         return np.array(names, dtype=object)
 
     def _parts(self) -> list[tuple[str, Any]]:
@@ -110,20 +133,13 @@ class SerialFusion(FeatureUnion):
             if part != "drop"
         ]
 
-    def _new_columns(self) -> list[NDArray[np.bool_] | None]:
-        """Tell, for each selector's columns, which no earlier selector keeps. None means all."""
-        taken = np.arange(0)
-        new: list[NDArray[np.bool_] | None] = []
+    def _new_columns(self) -> Iterator[NDArray[np.bool_] | slice]:
+        """Yield, for each part, which of its columns no earlier selector keeps."""
+        taken = np.False_
         for _, part in self._parts():
-            if self.unique and hasattr(part, "get_support"):
-                start, taken = len(taken), np.r_[taken, part.get_support(indices=True)]
-                new.append(_is_first(taken)[start:])
+            if hasattr(part, "get_support"):
+                support = part.get_support()
+                yield (support & ~taken)[support]
+                taken |= support & self.unique
             else:
-                new.append(None)
-        return new
-
-
-def _is_first(columns: NDArray) -> NDArray[np.bool_]:
-    first = np.zeros(len(columns), dtype=bool)
-    first[np.unique(columns, return_index=True)[1]] = True
-    return first
+                yield slice(None)

@@ -6,7 +6,7 @@ from scipy.stats import chi2
 
 from featurelab.selectors.kernel_ridge import feature_gains
 from featurelab.selectors.problem import Problem
-from featurelab.selectors.workers import blocks, spread
+from featurelab.selectors.workers import blocks, map_threads
 
 _MAX_GRAM_COLUMNS = 4096
 _KERNEL_ROWS = 650
@@ -62,7 +62,7 @@ def _gram(Z: NDArray[np.float32], threads: int) -> NDArray[np.float32]:
         gram[part, : part.stop] = product = Z[part] @ Z[: part.stop].T
         gram[: part.stop, part] = product.T
 
-    spread(fill, blocks(len(Z), 256)[::-1], threads)
+    map_threads(fill, blocks(len(Z), 256)[::-1], threads)
     return gram
 
 
@@ -78,7 +78,7 @@ def kernel_elimination(
     def sort(features: NDArray[np.intp], n_parts: int) -> NDArray[np.intp]:
         part = problem.with_features(features).sample(n_parts * _KERNEL_ROWS, rng)
         rows = np.array_split(rng.permutation(part.n_samples), -(-part.n_samples // _KERNEL_ROWS))
-        gains = sum(spread(feature_gains, list(map(part.with_rows, rows)), threads))
+        gains = sum(map_threads(feature_gains, list(map(part.with_rows, rows)), threads))
         return features[np.argsort(-gains, kind="stable")]
 
     order, listed = np.arange(problem.n_features), max(128, n_features + min(2 * n_features, 256))

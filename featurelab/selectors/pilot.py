@@ -10,7 +10,7 @@ from featurelab.base.groups.splits import Split
 from featurelab.selectors.kernel_ridge import held_out_losses
 from featurelab.selectors.objectives.base import FastObjective
 from featurelab.selectors.problem import Problem
-from featurelab.selectors.workers import spread
+from featurelab.selectors.workers import map_threads
 
 #: The most features that a trial considers when the user sets no ceiling.
 DEFAULT_CEILING = 256
@@ -48,7 +48,7 @@ def choose(
         )
 
     tasks = [(objective, split) for objective in candidates for split in splits]
-    losses = np.hstack(spread(judge, tasks[::-1], threads)[::-1])
+    losses = np.hstack(map_threads(judge, tasks[::-1], threads)[::-1])
     losses = np.stack(np.hsplit(losses, len(candidates)))
     groups = problem.groups[np.concatenate([test for _, test in splits])]
 

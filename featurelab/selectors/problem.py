@@ -10,14 +10,31 @@ from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from featurelab.base.errors import InputError
-from featurelab.base.groups.splits import Split, group_codes, is_regression, make_splits
-from featurelab.selectors.workers import blocks, spread
+from featurelab.base.groups.splits import Split, group_codes, make_splits
+from featurelab.base.tasks import Task, decide_task
+from featurelab.selectors.workers import blocks, map_threads
 
 #: Standard scores are clipped here, so that a few outliers can't make a column look useful.
 CLIP = 2.5
 _MAX_DENSE_CELLS = 2**30
 _SCREENED_COLUMNS = 8192
 _REGRESSION_BINS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingRows:
+    """What `fit` was given, validated, with the task decided."""
+
+    X: Any
+    y: NDArray
+    groups: NDArray | None
+    task: Task
+
+    @classmethod
+    def of(cls, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Join a validated matrix to its target and groups."""
+        y = as_target(y)
+        return cls(X, y, None if groups is None else np.asarray(groups), decide_task(y))
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,26 +50,31 @@ class Problem:
     classes : ndarray of shape (n_samples,)
         Class numbers, or the quartiles of a quantity.
     groups : ndarray of shape (n_samples,)
+    features : ndarray of shape (n_features,)
+        Which column of X each row of `columns` is.
     """
 
     columns: NDArray[np.float32]
     targets: NDArray[np.float32]
     classes: NDArray[np.intp]
     groups: NDArray[np.intp]
+    features: NDArray[np.intp]
 
     @classmethod
     def build(
-        cls, X: Any, y: NDArray, groups: ArrayLike | None, clip: bool = True, threads: int = 1
+        cls, rows: TrainingRows, clip: bool = True, threads: int = 1, screening: bool = False
     ) -> Self:
-        """Standardise a validated matrix and encode its target."""
-        targets, classes = encode_target(y)
-        codes = group_codes(groups, len(y))
-        if len(np.unique(codes * len(y) + classes)) == classes.max() + 1:
+        """Standardise the columns, after screening them if asked to, and encode the target."""
+        (targets, classes), n_rows = encode_target(rows), len(rows.y)
+        codes = group_codes(rows.groups, n_rows)
+        if len(np.unique(codes * n_rows + classes)) == classes.max() + 1:
             raise InputError(
-                f"No class has two groups or rows among these {len(y)} sample(s), so no subset "
+                f"No class has two groups or rows among these {n_rows} sample(s), so no subset "
                 "can be tried on held-out rows. Check y and groups."
             )
-        return cls(_standardise(X, clip, threads), targets, classes, codes)
+        kept = screen(rows.X, targets) if screening else np.arange(rows.X.shape[1])
+        X = rows.X if len(kept) == rows.X.shape[1] else rows.X[:, kept]
+        return cls(_standardise(X, clip, threads), targets, classes, codes, kept)
 
     @property
     def n_features(self) -> int:
@@ -64,16 +86,17 @@ class Problem:
 
     def with_features(self, features: NDArray[np.intp]) -> Self:
         """Keep these features, in this order."""
-        return replace(self, columns=self.columns[features])
+        return replace(self, columns=self.columns[features], features=self.features[features])
+
+    def varying(self) -> Self:
+        """Drop the constant features, unless all are."""
+        kept = np.flatnonzero(self.columns.any(axis=1))
+        return self.with_features(kept) if 0 < len(kept) < self.n_features else self
 
     def with_rows(self, rows: NDArray[np.intp]) -> Self:
         """Keep these rows. The scaling stays that of the whole."""
-        return type(self)(
-            self.columns.take(rows, axis=1),
-            self.targets.take(rows, axis=1),
-            self.classes[rows],
-            self.groups[rows],
-        )
+        columns, targets = self.columns.take(rows, axis=1), self.targets.take(rows, axis=1)
+        return type(self)(columns, targets, self.classes[rows], self.groups[rows], self.features)
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> Self:
         """Keep at most `n_rows` rows, and rare classes whole where they fit."""
@@ -95,8 +118,9 @@ def as_target(y: ArrayLike) -> NDArray:
     return pd.Series(values).infer_objects().to_numpy() if values.dtype == object else values
 
 
-def encode_target(y: NDArray) -> tuple[NDArray[np.float32], NDArray[np.intp]]:
+def encode_target(rows: TrainingRows) -> tuple[NDArray[np.float32], NDArray[np.intp]]:
     """Return a problem's `targets` and `classes`."""
+    y = rows.y
     codes, values = pd.factorize(y)
     if (codes < 0).any():
         raise InputError(f"Row {np.argmin(codes)} has no label; give every row one.")
@@ -104,7 +128,7 @@ def encode_target(y: NDArray) -> tuple[NDArray[np.float32], NDArray[np.intp]]:
         raise InputError(
             f"y has one class ({values[0]}) in {len(y)} sample(s); selection needs at least two."
         )
-    if is_regression(y):
+    if rows.task == "regression":
         targets = (y - y.mean())[None] / y.std()
         edges = np.quantile(y, np.arange(1, _REGRESSION_BINS) / _REGRESSION_BINS)
         # Both sides, so that a value which fills several quartiles is a class of its own.
@@ -117,25 +141,14 @@ def encode_target(y: NDArray) -> tuple[NDArray[np.float32], NDArray[np.intp]]:
     return targets.astype(np.float32), codes
 
 
-def screened_problem(
-    X: Any, y: NDArray, groups: ArrayLike | None, screening: bool = True, **options: Any
-) -> tuple[NDArray[np.intp], Problem]:
-    """Return the columns that pass `screen`, and their problem. `options` are `build`'s."""
-    kept = screen(X, y) if screening else None
-    if kept is None:
-        return np.arange(X.shape[1]), Problem.build(X, y, groups, **options)
-    return kept, Problem.build(X[:, kept], y, groups, **options)
-
-
-def screen(X: Any, y: NDArray) -> NDArray[np.intp] | None:
-    """Return the columns of a very wide table that best follow `y`, or None to keep them all."""
+def screen(X: Any, targets: NDArray[np.float32]) -> NDArray[np.intp]:
+    """Return all the columns or, of a very wide table, those that best follow the targets."""
     limit = _SCREENED_COLUMNS
     if sparse.issparse(X):
         limit = min(limit, _MAX_DENSE_CELLS // (4 * X.shape[0]))
     if X.shape[1] <= limit:
-        return None
+        return np.arange(X.shape[1])
     variance = mean_variance_axis(X, 0)[1] if sparse.issparse(X) else X.var(axis=0)
-    targets = encode_target(y)[0].astype(X.dtype)
     # The second term removes what rounding leaves of each column's mean.
     products = targets @ X - np.outer(targets.sum(axis=1), np.asarray(X.mean(axis=0)))
     strength = (products**2).sum(axis=0) / np.where(variance > 0, variance, np.inf)
@@ -165,7 +178,7 @@ def _standardise(X: Any, clip: bool, threads: int) -> NDArray[np.float32]:
         if clip:
             _to_unit_variance(np.clip(out, -CLIP, CLIP, out=out))
 
-    spread(fill, blocks(X.shape[1], max(16, 2**17 // X.shape[0])), threads)
+    map_threads(fill, blocks(X.shape[1], max(16, 2**17 // X.shape[0])), threads)
     return columns
 
 

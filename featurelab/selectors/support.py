@@ -1,7 +1,5 @@
 """What the searches' selectors and the baselines share."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
@@ -10,7 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from featurelab.selectors.objectives.base import MATRIX_RULES
-from featurelab.selectors.problem import as_target
+from featurelab.selectors.problem import TrainingRows
 
 
 class SupportSelector(SelectorMixin, BaseEstimator):
@@ -18,9 +16,9 @@ class SupportSelector(SelectorMixin, BaseEstimator):
 
     support_: NDArray[np.bool_]
 
-    def _validate(self, X: ArrayLike, y: ArrayLike) -> tuple[Any, NDArray]:
-        matrix, target = validate_data(self, X, y, ensure_min_samples=2, **MATRIX_RULES)
-        return matrix, as_target(target)
+    def _validate(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> TrainingRows:
+        X, y = validate_data(self, X, y, ensure_min_samples=2, **MATRIX_RULES)
+        return TrainingRows.of(X, y, groups)
 
     def _get_support_mask(self) -> NDArray[np.bool_]:
         check_is_fitted(self, "support_")

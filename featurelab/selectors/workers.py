@@ -14,7 +14,7 @@ def serial_blas() -> AbstractContextManager[Any]:
     return limit_threads(1, "blas")
 
 
-def spread(job: Callable[[Any], Result], items: Sequence[Any], threads: int) -> list[Result]:
+def map_threads(job: Callable[[Any], Result], items: Sequence[Any], threads: int) -> list[Result]:
     """Map `job` over `items` on threads. A job must itself run on one thread."""
     if threads == 1 or len(items) < 2:
         return [job(item) for item in items]

@@ -14,8 +14,12 @@ from sklearn.preprocessing import scale
 from featurelab.base.groups.splits import make_splits
 from featurelab.selectors import KNNObjective, LinearObjective, guides, kernel_ridge
 from featurelab.selectors.objectives import linear
-from featurelab.selectors.problem import Problem, screen
+from featurelab.selectors.problem import Problem, TrainingRows
 from tests.selectors.planted import shifted
+
+
+def problem_of(X, y, **options):
+    return Problem.build(TrainingRows.of(X, y), **options)
 
 
 def random_masks(n_masks, width, density, seed=0):
@@ -117,7 +121,7 @@ def test_calls_take_numbers_and_single_or_empty_masks(objective):
 
 @pytest.mark.parametrize("n_columns", [20, 400], ids=["gram", "columns"])
 def test_forward_ridge_equals_refitting_for_every_candidate(n_columns):
-    problem = Problem.build(*shifted(60, n_columns, 6, 3), None)
+    problem = problem_of(*shifted(60, n_columns, 6, 3))
     Z, targets, kept = problem.columns.T.astype(float), problem.targets.T, []
 
     def loss(columns):
@@ -131,7 +135,7 @@ def test_forward_ridge_equals_refitting_for_every_candidate(n_columns):
 
 
 def test_kernel_gains_are_the_slope_of_the_loss():
-    problem = Problem.build(*shifted(50, 5), None)
+    problem = problem_of(*shifted(50, 5))
 
     def loss(stretch):
         Z = problem.columns.T * np.sqrt(1 + stretch)
@@ -145,10 +149,11 @@ def test_kernel_gains_are_the_slope_of_the_loss():
 def test_scale_and_offset_cost_no_digits():
     X, y = shifted(50, 4)
     moved = X * [1e-60, 1, 1e60, 1] + [0, 1e9, 0, 0]
-    np.testing.assert_allclose(*(Problem.build(A, y, None).columns for A in (X, moved)), atol=1e-5)
+    np.testing.assert_allclose(*(problem_of(A, y).columns for A in (X, moved)), atol=1e-5)
 
 
 def test_screening_keeps_the_signal_in_dense_and_sparse_tables():
     X, y = shifted(60, 9000)
-    assert set(screen(X, y)) >= {0, 1, 2, 3}
-    assert np.array_equal(screen(X, y), screen(sparse.csr_array(X), y))
+    dense, thin = (problem_of(A, y, screening=True).features for A in (X, sparse.csr_array(X)))
+    assert set(range(9000)) > set(dense) >= {0, 1, 2, 3}
+    assert np.array_equal(dense, thin)

@@ -11,7 +11,7 @@ from sklearn.utils import check_X_y
 
 from featurelab.base.errors import InputError
 from featurelab.base.threads import thread_count
-from featurelab.selectors.problem import Problem
+from featurelab.selectors.problem import Problem, TrainingRows
 from featurelab.selectors.workers import serial_blas
 
 Masks = NDArray[np.bool_]
@@ -45,11 +45,25 @@ class FastObjective(Objective, BaseEstimator):
     n_jobs: int | None
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Prepare to score subsets of the columns of `X`. No row is judged by its own group."""
-        X, y = check_X_y(X, y, **MATRIX_RULES)
+        """Prepare to score subsets of the columns of `X`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The table.
+        y : array-like of shape (n_samples,)
+            Classes, or a quantity.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of one group, such as a patient, never judge one another.
+
+        Returns
+        -------
+        self : object
+            The objective, ready to be called.
+        """
+        rows = TrainingRows.of(*check_X_y(X, y, **MATRIX_RULES), groups)
         with serial_blas():
-            threads = thread_count(self.n_jobs)
-            return self.bind(Problem.build(X, np.asarray(y), groups, self.clip, threads))
+            return self.bind(Problem.build(rows, self.clip, thread_count(self.n_jobs)))
 
     def bind(self, problem: Problem) -> Self:
         """Prepare from features that are already standardised."""
@@ -57,6 +71,10 @@ class FastObjective(Objective, BaseEstimator):
         self._threads = thread_count(self.n_jobs)
         self._prepare(problem)
         return self
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Name the objective, as a selector's `objective_` does."""
 
     @abstractmethod
     def _prepare(self, problem: Problem) -> None: ...

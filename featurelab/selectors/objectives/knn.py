@@ -1,22 +1,23 @@
 """How well each row's nearest neighbours, from other groups, predict it."""
 
-from numbers import Integral
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import check_scalar
 
+from featurelab.base.checks import check_count
 from featurelab.base.errors import InputError
 from featurelab.base.threads import thread_count
 from featurelab.selectors.guides import kernel_elimination
 from featurelab.selectors.objectives import knn_kernels as kernels
 from featurelab.selectors.objectives.base import FastObjective, Masks, Scores
 from featurelab.selectors.problem import Problem
-from featurelab.selectors.workers import blocks, shares, spread
+from featurelab.selectors.workers import blocks, map_threads, shares
 
 _MAX_STORED_DIFFERENCES = 2**26
 
 
+@dataclass(repr=False, eq=False)
 class KNNObjective(FastObjective):
     """A leave-one-group-out nearest-neighbour score between 0 and 1.
 
@@ -25,38 +26,56 @@ class KNNObjective(FastObjective):
 
     Parameters
     ----------
-    smooth : bool
+    smooth : bool, default=True
         Score each row by how much nearer its own class is than the others, weighing rare classes
         up. This ranks masks even where all are 100% accurate. If False, plain 1-NN accuracy.
-    n_neighbors : int, optional
+    n_neighbors : int, default=None
         Rows of the same class, and of other classes, in each shortlist. By default 4, or up to
         32 for the 1-NN accuracy of a small table, where a longer list costs little.
-    max_rows : int
+    max_rows : int, default=5000
         A taller table is sampled down to this.
-    clip : bool
+    clip : bool, default=True
         Whether to clip standard scores at 2.5.
-    random_state : int
-    n_jobs : int, optional
-        Threads. By default, one a core.
+    random_state : int, default=0
+        Seeds the sampling of rows.
+    n_jobs : int, default=None
+        Threads. None is one a core.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The length of a mask.
+
+    See Also
+    --------
+    LinearObjective : Steadier where there are few rows.
+
+    References
+    ----------
+    .. [1] R. Gilad-Bachrach, A. Navot and N. Tishby, "Margin based feature selection: theory and
+       algorithms", ICML, 2004.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from featurelab.selectors import KNNObjective
+    >>> objective = KNNObjective().fit(*load_iris(return_X_y=True))
+    >>> objective.exact([0, 0, 1, 1]) > objective.exact([1, 1, 0, 0])
+    True
     """
+
+    smooth: bool = True
+    n_neighbors: int | None = None
+    max_rows: int = 5000
+    clip: bool = True
+    random_state: int = 0
+    n_jobs: int | None = None
 
     approximate = True
 
-    def __init__(
-        self,
-        smooth: bool = True,
-        n_neighbors: int | None = None,
-        max_rows: int = 5000,
-        clip: bool = True,
-        random_state: int = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.smooth = smooth
-        self.n_neighbors = n_neighbors
-        self.max_rows = max_rows
-        self.clip = clip
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    def describe(self) -> str:
+        """Name the objective, and say if it is plain accuracy."""
+        return "knn" if self.smooth else "knn (1-NN accuracy)"
 
     def rank(self, problem: Problem, n_features: int) -> tuple[NDArray[np.intp], int]:
         """Rank by backward elimination under a kernel machine."""
@@ -65,9 +84,9 @@ class KNNObjective(FastObjective):
 
     def _prepare(self, problem: Problem) -> None:
         usual = 4 if self.smooth else min(32, max(4, 10_000 // problem.n_samples))
-        side = usual if self.n_neighbors is None else self.n_neighbors
-        self._side = check_scalar(side, "n_neighbors", Integral, min_val=1)
-        check_scalar(self.max_rows, "max_rows", Integral, min_val=4)
+        self._side = usual if self.n_neighbors is None else self.n_neighbors
+        check_count("n_neighbors", self._side, 1)
+        check_count("max_rows", self.max_rows, 4)
         problem = problem.sample(self.max_rows, np.random.default_rng(self.random_state))
         self._problem = problem = problem.with_rows(np.argsort(problem.classes, kind="stable"))
         counts = np.bincount(problem.classes)[problem.classes]
@@ -76,9 +95,9 @@ class KNNObjective(FastObjective):
             return_inverse=True,
             return_counts=True,
         )
-        own = counts - sizes[pair]
-        others = problem.n_samples - np.bincount(problem.groups)[problem.groups] - own
-        weights = ((own > 0) & (others > 0)) / (np.sqrt(counts) if self.smooth else 1)
+        alike = counts - sizes[pair]
+        others = problem.n_samples - np.bincount(problem.groups)[problem.groups] - alike
+        weights = ((alike > 0) & (others > 0)) / (np.sqrt(counts) if self.smooth else 1)
         if not weights.any():
             raise InputError(
                 "No row has neighbours of both its own and another class outside its group. "
@@ -107,8 +126,8 @@ class KNNObjective(FastObjective):
         def measure(slots: slice) -> None:
             kernels.add_features(problem.columns, features, 1.0, shortlist[slots], distances[slots])
 
-        spread(find, blocks(problem.n_samples, 256), self._threads)
-        spread(measure, shares(len(shortlist), self._threads), self._threads)
+        map_threads(find, blocks(problem.n_samples, 256), self._threads)
+        map_threads(measure, shares(len(shortlist), self._threads), self._threads)
         self._last = mask.tobytes(), shortlist, distances
         return shortlist, distances
 
@@ -142,7 +161,7 @@ class KNNObjective(FastObjective):
         def score(part: slice) -> Scores:
             return kernels.score_changes(masks[part], *shared, self._weights, self.smooth)
 
-        return np.concatenate(spread(score, shares(len(masks), self._threads), self._threads))
+        return np.concatenate(map_threads(score, shares(len(masks), self._threads), self._threads))
 
     def _score_by_product(self, masks: Masks) -> list[float]:
         columns, chosen = self._problem.columns, masks.astype(np.float32)
@@ -158,5 +177,5 @@ class KNNObjective(FastObjective):
                     self._differences[slot] = differences
             distances[:, slot] = chosen @ differences
 
-        spread(multiply, range(len(self._shortlist)), self._threads)
+        map_threads(multiply, range(len(self._shortlist)), self._threads)
         return [kernels.score_distances(each, self._weights, self.smooth) for each in distances]

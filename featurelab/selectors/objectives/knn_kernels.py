@@ -122,15 +122,15 @@ def score_distances(distances: NDArray, weights: NDArray, smooth: bool) -> float
         else:
             for row in range(n_rows):
                 out[row] = max(out[row], np.float32(1) / max(values[row], np.float32(1e-12)))
-    own, other = closeness[0], closeness[1]
-    spread = np.float32(0)
+    margins = closeness[0]
+    mean_square = np.float32(0)
     for row in range(n_rows):
-        a, b = np.sqrt(own[row]), np.sqrt(other[row])
-        own[row] = (a - b) / (a + b)
-        spread += weights[row] * own[row] * own[row]
-    # Margins shrink as features are added, so they are judged against their own spread.
-    width = np.float32(0.25 * spread if smooth else 0) + np.float32(1e-20)
+        same, other = np.sqrt(closeness[0, row]), np.sqrt(closeness[1, row])
+        margins[row] = (same - other) / (same + other)
+        mean_square += weights[row] * margins[row] * margins[row]
+    # Margins shrink as features are added, so they are judged against their usual size.
+    width = np.float32(0.25 * mean_square if smooth else 0) + np.float32(1e-20)
     total = 0.0
     for row in range(n_rows):
-        total += weights[row] * own[row] / np.sqrt(own[row] * own[row] + width)
+        total += weights[row] * margins[row] / np.sqrt(margins[row] * margins[row] + width)
     return 0.5 + total / 2

@@ -1,13 +1,13 @@
 """The held-out fit of a ridge regression, from Gram matrices."""
 
-from numbers import Real
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve
-from sklearn.utils import check_scalar
 
+from featurelab.base.checks import check_number
 from featurelab.base.groups.splits import Split
 from featurelab.base.jit import kernel
 from featurelab.base.threads import thread_count
@@ -15,50 +15,74 @@ from featurelab.selectors.guides import forward_ridge
 from featurelab.selectors.objectives.base import FastObjective, Masks, Scores
 from featurelab.selectors.objectives.linear_updates import expand, explained_nearby
 from featurelab.selectors.problem import Problem
-from featurelab.selectors.workers import shares, spread
+from featurelab.selectors.workers import map_threads, shares
 
 _MAX_GRAM_CELLS = 2**27
 _MAX_UPDATED = 2600
+#: Below this, single precision can't factorise the Gram matrix of duplicate columns.
+_MIN_ALPHA = 1e-3
 
 
+@dataclass(repr=False, eq=False)
 class LinearObjective(FastObjective):
     """The cross-validated R² of a ridge regression on the target, or on class indicators.
 
+    Each fold's Gram matrix is kept, so a mask's cost doesn't grow with the number of rows.
+
     Parameters
     ----------
-    alpha : float
-        The penalty, relative to a feature's variance. Large values suit few rows.
-    cv : int, splitter or (train, test) pairs
-    clip : bool
+    alpha : float, default=0.3
+        The penalty, relative to a feature's variance, from 0.001. Large values suit few rows.
+    cv : int, splitter or (train, test) pairs, default=5
+        The folds. They keep groups whole.
+    clip : bool, default=True
         Whether to clip standard scores at 2.5.
-    random_state : int
+    random_state : int, default=0
         Seeds the folds.
-    n_jobs : int, optional
-        Threads. By default, one a core.
+    n_jobs : int, default=None
+        Threads. None is one a core.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The length of a mask.
+
+    See Also
+    --------
+    KNNObjective : Sees features that matter only together.
+
+    References
+    ----------
+    .. [1] A. Hoerl and R. Kennard, "Ridge regression: biased estimation for nonorthogonal
+       problems", Technometrics 12(1), 1970.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from featurelab.selectors import LinearObjective
+    >>> objective = LinearObjective().fit(*load_iris(return_X_y=True))
+    >>> sepal_width, petal_length = objective([[0, 1, 0, 0], [0, 0, 1, 0]])
+    >>> bool(petal_length > sepal_width)
+    True
     """
 
-    def __init__(
-        self,
-        alpha: float = 0.3,
-        cv: Any = 5,
-        clip: bool = True,
-        random_state: int = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.cv = cv
-        self.clip = clip
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    alpha: float = 0.3
+    cv: Any = 5
+    clip: bool = True
+    random_state: int = 0
+    n_jobs: int | None = None
+
+    def describe(self) -> str:
+        """Name the objective, with its penalty."""
+        return f"linear (alpha={self.alpha:g})"
 
     def rank(self, problem: Problem, n_features: int) -> tuple[NDArray[np.intp], int]:
         """Rank by greedy forward selection under the same penalty."""
-        # Below this, single precision can't factorise the Gram matrix of duplicate columns.
-        check_scalar(self.alpha, "alpha", Real, min_val=1e-3)
+        check_number("alpha", self.alpha, _MIN_ALPHA, np.inf)
         return forward_ridge(problem, n_features, self.alpha, thread_count(self.n_jobs))
 
     def _prepare(self, problem: Problem) -> None:
-        check_scalar(self.alpha, "alpha", Real, min_val=1e-3)
+        check_number("alpha", self.alpha, _MIN_ALPHA, np.inf)
         splits = problem.splits(self.cv, self.random_state)
         self._problem, self._splits = problem, splits
         self._anchor: Masks = np.zeros(problem.n_features, bool)
@@ -66,7 +90,7 @@ class LinearObjective(FastObjective):
         self._expansion: list[NDArray] = []
         self._total = sum(float((_centred(problem.targets, s)[1] ** 2).sum()) for s in splits)
         if 2 * len(splits) * problem.n_features**2 <= _MAX_GRAM_CELLS:
-            self._moments = _stacked(spread(self._fold_moments, splits, self._threads))
+            self._moments = _stacked(map_threads(self._fold_moments, splits, self._threads))
 
     def _fold_moments(self, split: Split) -> tuple[NDArray, ...]:
         train, test = _centred(self._problem.columns, split)
@@ -82,7 +106,9 @@ class LinearObjective(FastObjective):
         worthwhile = self._moments and len(masks) == 1 and width <= min(3 * size, _MAX_UPDATED)
         if worthwhile and size > 32 and (masks[0] ^ self._anchor).sum() > size // 8:
             self._anchor, folds = masks[0], list(zip(*self._moments, strict=True))
-            self._expansion = _stacked(spread(lambda f: expand(masks[0], *f), folds, self._threads))
+            self._expansion = _stacked(
+                map_threads(lambda f: expand(masks[0], *f), folds, self._threads)
+            )
 
     def scores(self, masks: Masks) -> Scores:
         sizes, changes = masks.sum(axis=1), masks ^ self._anchor
@@ -93,12 +119,12 @@ class LinearObjective(FastObjective):
         explained = np.empty(len(masks))
         explained[near] = self._run(explained_nearby, changes[near], self._expansion)
         explained[direct] = self._run(_explained, masks[direct], self._moments)
-        explained[rest] = spread(self._explained_from_rows, list(masks[rest]), self._threads)
+        explained[rest] = map_threads(self._explained_from_rows, list(masks[rest]), self._threads)
         return explained / max(self._total, 1e-12)
 
     def _run(self, function: Any, masks: Masks, shared: list[NDArray]) -> Scores:
         parts = shares(len(masks), self._threads)
-        found = spread(lambda part: function(masks[part], *shared), parts, self._threads)
+        found = map_threads(lambda part: function(masks[part], *shared), parts, self._threads)
         return np.concatenate([np.empty(0), *found])
 
     def _explained_from_rows(self, mask: Masks) -> float:

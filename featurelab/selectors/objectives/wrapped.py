@@ -14,6 +14,7 @@ from featurelab.base.errors import InputError
 from featurelab.base.groups.fitting import fit_rows
 from featurelab.base.groups.splits import Split
 from featurelab.selectors.objectives.base import Masks, Objective
+from featurelab.selectors.problem import TrainingRows
 
 
 class FunctionObjective(Objective):
@@ -23,19 +24,14 @@ class FunctionObjective(Objective):
     """
 
     def __init__(
-        self,
-        function: Callable[..., float],
-        X: Any,
-        y: NDArray,
-        groups: NDArray | None,
-        n_jobs: int | None,
+        self, function: Callable[..., float], rows: TrainingRows, n_jobs: int | None
     ) -> None:
         parameters = inspect.signature(function).parameters.values()
         required = [p for p in parameters if p.default is p.empty and p.kind != p.VAR_KEYWORD]
         self._takes_mask = len(required) == 1 and required[0].kind != required[0].VAR_POSITIONAL
         if any(p.name == "groups" for p in parameters):
-            function = partial(function, groups=groups)
-        self._function, self._X, self._y, self._n_jobs = function, X, y, n_jobs
+            function = partial(function, groups=rows.groups)
+        self._function, self._X, self._y, self._n_jobs = function, rows.X, rows.y, n_jobs
 
     def scores(self, masks: Masks) -> Iterable[float]:
         calls = (

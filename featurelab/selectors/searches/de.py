@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from featurelab.selectors.named import NamedSelector
+
 
 @dataclass
 class DE:
@@ -12,10 +14,27 @@ class DE:
 
     Parameters
     ----------
-    mutation : float
+    mutation : float, default=0.5
         F, the weight of the difference between two members.
-    crossover : float
+    crossover : float, default=0.9
         CR, the chance that a value comes from the mutant.
+
+    See Also
+    --------
+    DESelector : The selector that runs this search.
+
+    References
+    ----------
+    .. [1] R. Storn and K. Price, "Differential evolution: a simple and efficient heuristic for
+       global optimization over continuous spaces", Journal of Global Optimization 11, 1997.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from featurelab.selectors import DE, SearchSelector
+    >>> selector = SearchSelector(DE(mutation=0.7), max_features=3, max_evaluations=100)
+    >>> selector.fit_transform(*load_wine(return_X_y=True)).shape
+    (178, 3)
     """
 
     mutation: float = 0.5
@@ -45,3 +64,30 @@ class DE:
         # A vector must stand for the mask that earned its score, repairs included.
         self._vectors[won] = np.where((trials > 0.5) == masks, trials, 0.25 + 0.5 * masks)
         self._scores[won] = scores[won]
+
+
+class DESelector(NamedSelector):
+    """Select features by differential evolution.
+
+    {shared}
+
+    See Also
+    --------
+    DE : The search, with its settings.
+    SearchSelector : Runs any search.
+
+    References
+    ----------
+    .. [1] R. Storn and K. Price, "Differential evolution: a simple and efficient heuristic for
+       global optimization over continuous spaces", Journal of Global Optimization 11, 1997.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from featurelab.selectors import DESelector
+    >>> selector = DESelector(max_features=3, max_evaluations=100)
+    >>> selector.fit_transform(*load_wine(return_X_y=True)).shape
+    (178, 3)
+    """
+
+    search = DE()

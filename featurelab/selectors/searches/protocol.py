@@ -12,6 +12,21 @@ class Search(Protocol):
 
     Masks are boolean arrays of shape (n_masks, n_features), and higher scores are better. Each
     fit works on a copy of the search.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from featurelab.selectors import SearchSelector
+    >>> class Flip:
+    ...     def start(self, masks, scores, rng):
+    ...         self.rng, self.best = rng, masks[scores.argmax()]
+    ...     def ask(self):
+    ...         return self.best ^ (self.rng.random((10, len(self.best))) < 0.1)
+    ...     def tell(self, masks, scores):
+    ...         self.best = masks[scores.argmax()]
+    >>> selector = SearchSelector(Flip(), max_features=3, max_evaluations=100)
+    >>> selector.fit_transform(*load_wine(return_X_y=True)).shape
+    (178, 3)
     """
 
     def start(self, masks: NDArray[np.bool_], scores: NDArray, rng: np.random.Generator) -> None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from featurelab.base.errors import InputError
+from featurelab.base.checks import check_choice
+from featurelab.selectors.named import NamedSelector
 
 
 @dataclass
@@ -14,11 +15,33 @@ class PSO:
 
     Parameters
     ----------
-    inertia, cognitive, social : float
-        The weights of the last velocity, the particle's best and the swarm's best.
-    transfer : {"v", "s"}
+    inertia : float, default=0.9
+        The weight of the last velocity.
+    cognitive : float, default=2.0
+        The weight of the particle's best mask.
+    social : float, default=2.0
+        The weight of the swarm's best mask.
+    transfer : {"v", "s"}, default="v"
         "v" flips a bit with the chance |tanh v|; "s" sets it with the chance 1 / (1 + exp(-v)).
-    max_velocity : float
+    max_velocity : float, default=6.0
+        The limit of a velocity, either way.
+
+    See Also
+    --------
+    PSOSelector : The selector that runs this search.
+
+    References
+    ----------
+    .. [1] J. Kennedy and R. Eberhart, "A discrete binary version of the particle swarm
+       algorithm", IEEE International Conference on Systems, Man, and Cybernetics, 1997.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from featurelab.selectors import PSO, SearchSelector
+    >>> selector = SearchSelector(PSO(inertia=0.7), max_features=3, max_evaluations=100)
+    >>> selector.fit_transform(*load_wine(return_X_y=True)).shape
+    (178, 3)
     """
 
     inertia: float = 0.9
@@ -28,17 +51,16 @@ class PSO:
     max_velocity: float = 6.0
 
     def start(self, masks: NDArray[np.bool_], scores: NDArray, rng: np.random.Generator) -> None:
-        if self.transfer not in ("v", "s"):
-            raise InputError(f'transfer is {self.transfer!r}; use "v" or "s".')
+        check_choice("transfer", self.transfer, ("v", "s"))
         self._rng, self._positions = rng, masks.view(np.int8)
         self._bests, self._scores = self._positions.copy(), scores.copy()
         self._velocities = np.zeros(masks.shape, np.float32)
 
     def ask(self) -> NDArray[np.bool_]:
         positions, velocities = self._positions, self._velocities
-        own, swarm, chance = self._rng.random((3, *positions.shape), np.float32)
+        personal, swarm, chance = self._rng.random((3, *positions.shape), np.float32)
         velocities *= self.inertia
-        velocities += self.cognitive * own * (self._bests - positions)
+        velocities += self.cognitive * personal * (self._bests - positions)
         velocities += self.social * swarm * (self._bests[self._scores.argmax()] - positions)
         velocities.clip(-self.max_velocity, self.max_velocity, out=velocities)
         if self.transfer == "s":
@@ -53,3 +75,30 @@ class PSO:
         self._positions = masks.view(np.int8)
         better = scores > self._scores
         self._bests[better], self._scores[better] = self._positions[better], scores[better]
+
+
+class PSOSelector(NamedSelector):
+    """Select features by a binary particle swarm.
+
+    {shared}
+
+    See Also
+    --------
+    PSO : The search, with its settings.
+    SearchSelector : Runs any search.
+
+    References
+    ----------
+    .. [1] J. Kennedy and R. Eberhart, "A discrete binary version of the particle swarm
+       algorithm", IEEE International Conference on Systems, Man, and Cybernetics, 1997.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from featurelab.selectors import PSOSelector
+    >>> selector = PSOSelector(max_features=3, max_evaluations=100)
+    >>> selector.fit_transform(*load_wine(return_X_y=True)).shape
+    (178, 3)
+    """
+
+    search = PSO()

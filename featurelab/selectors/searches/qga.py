@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from featurelab.selectors.named import NamedSelector
+
 _RIGHT_ANGLE = np.float32(np.pi / 2)
 
 
@@ -14,13 +16,30 @@ class QGA:
 
     Parameters
     ----------
-    rotation : float
+    rotation : float, default=0.05 * pi
         How far, in radians, a qubit turns toward the best mask's bit when it showed the other.
-    mutation : float
+    mutation : float, default=0.01
         The chance, a generation, that a qubit swaps its amplitudes.
-    elite : float
+    elite : float, default=0.0
         If above zero, each individual turns toward a random one of this share of the generation's
         best masks instead, so that good changes made by different individuals combine.
+
+    See Also
+    --------
+    QGASelector : The selector that runs this search.
+
+    References
+    ----------
+    .. [1] K.-H. Han and J.-H. Kim, "Quantum-inspired evolutionary algorithm for a class of
+       combinatorial optimization", IEEE Transactions on Evolutionary Computation 6(6), 2002.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from featurelab.selectors import QGA, SearchSelector
+    >>> selector = SearchSelector(QGA(elite=0.2), max_features=3, max_evaluations=100)
+    >>> selector.fit_transform(*load_wine(return_X_y=True)).shape
+    (178, 3)
     """
 
     rotation: float = 0.05 * np.pi
@@ -54,3 +73,34 @@ class QGA:
             len(angles), size=self._rng.binomial(len(angles), self.mutation)
         )
         angles[mutated] = _RIGHT_ANGLE - angles[mutated]
+
+
+class QGASelector(NamedSelector):
+    """Select features by a quantum-inspired genetic algorithm.
+
+    {shared}
+
+    See Also
+    --------
+    QGA : The search, with its settings.
+    SearchSelector : Runs any search.
+
+    References
+    ----------
+    .. [1] K.-H. Han and J.-H. Kim, "Quantum-inspired evolutionary algorithm for a class of
+       combinatorial optimization", IEEE Transactions on Evolutionary Computation 6(6), 2002.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from featurelab.selectors import QGASelector
+    >>> selector = QGASelector(max_features=3, max_evaluations=100)
+    >>> selector.fit_transform(*load_wine(return_X_y=True)).shape
+    (178, 3)
+    """
+
+    @property
+    def search(self) -> QGA:  # type: ignore[override]
+        """The paper's QGA or, with small steps, one that learns from more than the best mask."""
+        # Every small step starts from the best mask, so turning toward that alone teaches nothing.
+        return QGA(0.25 * np.pi, mutation=0, elite=0.2) if "steps" in self._aids() else QGA()

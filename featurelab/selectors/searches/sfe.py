@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from featurelab.selectors.named import NamedSelector
+
 
 @dataclass
 class SFE:
@@ -12,10 +14,29 @@ class SFE:
 
     Parameters
     ----------
-    first_rate, last_rate : float
-        The chance that a feature is dropped, at the start and in the end.
-    decay : float
+    first_rate : float, default=0.3
+        The chance that a feature is dropped, at the start.
+    last_rate : float, default=0.001
+        The least that this chance becomes.
+    decay : float, default=0.9
         What each generation multiplies that chance by.
+
+    See Also
+    --------
+    SFESelector : The selector that runs this search.
+
+    References
+    ----------
+    .. [1] B. Ahadzadeh and others, "SFE: a simple, fast and efficient feature selection algorithm
+       for high-dimensional data", IEEE Transactions on Evolutionary Computation 27(6), 2023.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from featurelab.selectors import SFE, SearchSelector
+    >>> selector = SearchSelector(SFE(decay=0.8), max_features=3, max_evaluations=100)
+    >>> selector.fit_transform(*load_wine(return_X_y=True)).shape
+    (178, 3)
     """
 
     first_rate: float = 0.3
@@ -36,3 +57,30 @@ class SFE:
         if scores.max() >= self._best_score:
             self._best, self._best_score = masks[scores.argmax()], scores.max()
         self._rate = max(self.last_rate, self._rate * self.decay)
+
+
+class SFESelector(NamedSelector):
+    """Select features by SFE, which sheds a shrinking share of them.
+
+    {shared}
+
+    See Also
+    --------
+    SFE : The search, with its settings.
+    SearchSelector : Runs any search.
+
+    References
+    ----------
+    .. [1] B. Ahadzadeh and others, "SFE: a simple, fast and efficient feature selection algorithm
+       for high-dimensional data", IEEE Transactions on Evolutionary Computation 27(6), 2023.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from featurelab.selectors import SFESelector
+    >>> selector = SFESelector(max_features=3, max_evaluations=100)
+    >>> selector.fit_transform(*load_wine(return_X_y=True)).shape
+    (178, 3)
+    """
+
+    search = SFE()

@@ -12,15 +12,15 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from featurelab.base.errors import InputError
-from featurelab.base.groups.splits import is_regression, make_splits
+from featurelab.base.checks import check_choice, require
+from featurelab.base.groups.splits import make_splits
 from featurelab.base.threads import thread_count
 from featurelab.selectors import pilot
 from featurelab.selectors.objectives.base import FastObjective, Objective
 from featurelab.selectors.objectives.knn import KNNObjective
 from featurelab.selectors.objectives.linear import LinearObjective
 from featurelab.selectors.objectives.wrapped import FunctionObjective, cross_validated
-from featurelab.selectors.problem import encode_target, screened_problem
+from featurelab.selectors.problem import Problem, TrainingRows, encode_target
 
 _NAMES = ("auto", "linear", "knn")
 _MAX_DEFAULT_FEATURES = 1024
@@ -29,7 +29,7 @@ _FEW_ROWS = 150
 
 @dataclass(frozen=True)
 class Settings:
-    """The parameters of a selector that shape its plan."""
+    """The parameters of a selector that shape its search space."""
 
     objective: Any
     scoring: Any
@@ -41,44 +41,34 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Plan:
+class SearchSpace:
     """What to search. Masks, and `ranking`, refer to `features`, which are columns of X."""
 
     objective: Objective
     description: str
     features: NDArray[np.intp]
     sizes: range
-    aids: frozenset[str]
     ranking: NDArray[np.intp] | None = None
     start_sizes: tuple[int, ...] = ()
 
-    @property
-    def is_fast(self) -> bool:
-        return isinstance(self.objective, FastObjective)
 
-
-def make_plan(X: Any, y: NDArray, groups: NDArray | None, settings: Settings) -> Plan:
+def make_space(rows: TrainingRows, settings: Settings) -> SearchSpace:
     """Resolve the settings for one validated table."""
     objective = settings.objective
-    if isinstance(objective, str) and objective not in _NAMES:
-        raise InputError(
-            f"There is no objective {objective!r}. Use one of {_NAMES}, an estimator or a function."
-        )
-    if not (isinstance(objective, str) or hasattr(objective, "fit") or callable(objective)):
-        raise InputError(f"objective is {objective!r}; give a name, an estimator or a function.")
+    if isinstance(objective, str):
+        check_choice("objective", objective, _NAMES)
+    else:
+        usable = hasattr(objective, "fit") or callable(objective)
+        require("objective", objective, usable, "a name, an estimator or a function")
     if not isinstance(settings.cv, int):
         # Resolved once against the user's own labels and groups, since it may be a generator.
-        cv = make_splits(settings.cv, y, groups, settings.seed)
+        cv = make_splits(settings.cv, rows.y, rows.groups, settings.seed)
         settings = replace(settings, cv=cv)
-    candidates = _fast_candidates(X, y, settings)
-    return (
-        _fast_plan(X, y, groups, candidates, settings)
-        if candidates
-        else _wrapped_plan(X, y, groups, settings)
-    )
+    candidates = _fast_candidates(rows, settings)
+    return _fast_space(rows, candidates, settings) if candidates else _wrapped_space(rows, settings)
 
 
-def _fast_candidates(X: Any, y: NDArray, settings: Settings) -> list[FastObjective]:
+def _fast_candidates(rows: TrainingRows, settings: Settings) -> list[FastObjective]:
     """Return the fast objectives that can serve these settings, the safest first."""
     name, scoring = settings.objective, settings.scoring
     if isinstance(name, FastObjective):
@@ -88,28 +78,24 @@ def _fast_candidates(X: Any, y: NDArray, settings: Settings) -> list[FastObjecti
     common: dict[str, Any] = {"random_state": settings.seed, "n_jobs": settings.n_jobs}
     as_in_papers = name == "knn" and scoring == "accuracy"
     as_in_papers |= name != "linear" and scoring in (None, "accuracy") and not settings.aids
-    if as_in_papers and not is_regression(y):
+    if as_in_papers and rows.task == "classification":
         return [KNNObjective(smooth=False, clip=False, **common)]
     if scoring is not None:
         return []
     if name == "knn":
         return [KNNObjective(**common)]
     # Few rows can't estimate how many features vary together, and a strong penalty doesn't try.
-    alphas = (10.0, 0.3) if X.shape[0] < min(X.shape[1], _FEW_ROWS) else (0.3, 10.0)
+    alphas = (10.0, 0.3) if len(rows.y) < min(rows.X.shape[1], _FEW_ROWS) else (0.3, 10.0)
     linear: list[FastObjective] = [LinearObjective(a, settings.cv, **common) for a in alphas]
     return [*linear, KNNObjective(**common)] if name == "auto" else linear[:1]
 
 
-def _fast_plan(
-    X: Any, y: NDArray, groups: NDArray | None, candidates: list[FastObjective], settings: Settings
-) -> Plan:
+def _fast_space(
+    rows: TrainingRows, candidates: list[FastObjective], settings: Settings
+) -> SearchSpace:
     guided, threads = "guide" in settings.aids, thread_count(settings.n_jobs)
-    clip = candidates[0].clip
-    features, problem = screened_problem(X, y, groups, guided, clip=clip, threads=threads)
-    varying = np.flatnonzero(problem.columns.any(axis=1))
-    if 0 < len(varying) < len(features):
-        features, problem = features[varying], problem.with_features(varying)
-
+    problem = Problem.build(rows, candidates[0].clip, threads, screening=guided).varying()
+    features = problem.features
     objective, ceiling = candidates[0], min(settings.max_features or len(features), len(features))
     size, piloted = ceiling, len(candidates) > 1 or (guided and settings.max_features is None)
     if piloted:
@@ -117,13 +103,8 @@ def _fast_plan(
             problem, candidates, settings.max_features, settings.seed, threads
         )
     if not guided:
-        return Plan(
-            objective.bind(problem),
-            _describe(objective),
-            features,
-            range(1, ceiling + 1),
-            settings.aids,
-        )
+        sizes = range(1, ceiling + 1)
+        return SearchSpace(objective.bind(problem), objective.describe(), features, sizes)
 
     if settings.max_features is None:
         ceiling = min(ceiling, max(size, min(_MAX_DEFAULT_FEATURES, problem.n_samples // 50)))
@@ -137,12 +118,11 @@ def _fast_plan(
     pool = ranking[: _pool_size(ceiling, freedom)]
     # Nearest neighbours do best with fewer features than other classifiers do.
     held = cautious and isinstance(objective, KNNObjective) and "steps" in settings.aids
-    return Plan(
+    return SearchSpace(
         objective.bind(problem.with_features(pool)),
-        _describe(objective),
+        objective.describe(),
         features[pool],
         range(ceiling if held else 1, ceiling + 1),
-        settings.aids,
         ranking=np.arange(len(pool)),
         start_sizes=_halvings(ceiling)[: 1 if piloted else 4],
     )
@@ -156,34 +136,27 @@ def _halvings(size: int) -> tuple[int, ...]:
     return tuple(size >> halvings for halvings in range(size.bit_length()))
 
 
-def _describe(objective: FastObjective) -> str:
-    if isinstance(objective, LinearObjective):
-        return f"linear (alpha={objective.alpha:g})"
-    return "knn" if getattr(objective, "smooth", True) else "knn (1-NN accuracy)"
-
-
-def _wrapped_plan(X: Any, y: NDArray, groups: NDArray | None, settings: Settings) -> Plan:
-    """Plan for the user's own measure, which may reward anything, so no feature is ruled out."""
-    model = settings.objective
+def _wrapped_space(rows: TrainingRows, settings: Settings) -> SearchSpace:
+    """Prepare for the user's own measure, which may reward anything, so no feature is ruled out."""
+    model, X = settings.objective, rows.X
     if isinstance(model, str):
-        model = _stand_in(model, is_regression(y), sparse.issparse(X))
+        model = _stand_in(model, rows.task == "regression", sparse.issparse(X))
     features = np.arange(X.shape[1])
     ceiling = min(settings.max_features or len(features), len(features))
     function, ranking = model, None
     if hasattr(model, "fit"):
-        encode_target(y)  # Refuses a single class.
-        splits = make_splits(settings.cv, y, groups, settings.seed)
+        encode_target(rows)  # Refuses a single class.
+        splits = make_splits(settings.cv, rows.y, rows.groups, settings.seed)
         function = cross_validated(model, settings.scoring, splits)
         if "guide" in settings.aids:
-            kept, problem = screened_problem(X, y, groups)
+            problem = Problem.build(rows, screening=True)
             length = min(ceiling, pilot.DEFAULT_CEILING)
-            ranking = kept[LinearObjective().rank(problem, length)[0]]
-    return Plan(
-        FunctionObjective(function, X, y, groups, settings.n_jobs),
+            ranking = problem.features[LinearObjective().rank(problem, length)[0]]
+    return SearchSpace(
+        FunctionObjective(function, rows, settings.n_jobs),
         getattr(model, "__name__", type(model).__name__),
         features,
         range(1, ceiling + 1),
-        settings.aids,
         ranking,
         () if ranking is None else _halvings(len(ranking)),
     )
