@@ -118,7 +118,7 @@ class NearestMean(StandardizedMember):
     def _fit(self, data):
         self.weights_, self.bias_ = data.class_means.T, -np.square(data.class_means).sum(axis=1) / 2
 
-    def _standardized_proba(self, Z):
+    def _proba(self, Z):
         return softmax(Z @ self.weights_ + self.bias_, axis=1)
 
     def onnx_output(self, features):
