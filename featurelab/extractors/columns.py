@@ -8,26 +8,25 @@ from typing import Any, NamedTuple
 
 from featurelab.base.checks import check_choice
 from featurelab.base.errors import InputError
-
-POOLINGS = {"avg": ["avg"], "max": ["max"], "both": ["avg", "max"], "flatten": ["flatten"]}
+from featurelab.extractors.poolings import POOLINGS, Pooling
 
 
 class Block(NamedTuple):
     """Neighbouring columns: one stage (from 1) of shape (rows, columns, channels), one pooling."""
 
     stage: int
-    pooling: str
+    pooling: Pooling
     shape: tuple[int, int, int]
 
     @property
     def width(self) -> int:
-        return math.prod(self.shape) if self.pooling == "flatten" else self.shape[2]
+        return math.prod(self.shape) if self.pooling.keeps_positions else self.shape[2]
 
     def names(self, backbone: str) -> list[str]:
         """Name the columns. Flattened ones run through each channel's rows in turn."""
-        prefix = f"{backbone}_stage{self.stage}_{self.pooling}"
+        prefix = f"{backbone}_stage{self.stage}_{self.pooling.name}"
         rows, columns, channels = map(range, self.shape)
-        if self.pooling == "flatten":
+        if self.pooling.keeps_positions:
             return [f"{prefix}_{c}_y{y}_x{x}" for c, y, x in product(channels, rows, columns)]
         return [f"{prefix}_{channel}" for channel in channels]
 

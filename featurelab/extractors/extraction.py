@@ -19,8 +19,6 @@ from featurelab.extractors.network import SizedBackbone
 from featurelab.extractors.runtimes.keras import KerasRunner, has_gpu
 from featurelab.extractors.runtimes.onnx import open_session, run_image
 
-RUNTIMES = ("auto", "onnx", "keras")
-
 
 class Runner(NamedTuple):
     """`each` runs on an image in the thread that decoded it; `batch`, on a list of its results."""
@@ -39,7 +37,7 @@ class Extraction:
     store: str | Path | None
     runtime: str
     batch_size: int
-    mixed_precision: bool
+    mixed_precision: bool = False
 
     @classmethod
     def resolve(
@@ -57,7 +55,6 @@ class Extraction:
         **preprocessing: Any,
     ) -> "Extraction":
         """Check the parameters of `CNNExtractor`, and find the weights."""
-        check_choice("runtime", runtime, RUNTIMES)
         check_count("batch_size", batch_size, 1)
         if mixed_precision and not isinstance(backbone, str):
             raise InputError(
@@ -66,18 +63,13 @@ class Extraction:
         network = SizedBackbone.resolve(backbone, size, weights)
         steps = Preprocessing(network.size, **preprocessing)
         blocks = plan_blocks(network.shapes(), layers, pooling)
-        mixed_precision = mixed_precision and _in_keras(runtime)
+        mixed_precision = runs_in_keras(runtime) and mixed_precision
         return cls(network, steps, blocks, store, runtime, batch_size, mixed_precision)
 
     @property
     def width(self) -> int:
         """The number of columns."""
         return sum(block.width for block in self.blocks)
-
-    @property
-    def in_keras(self) -> bool:
-        """Whether Keras runs the network, and not ONNX Runtime."""
-        return _in_keras(self.runtime)
 
     def feature_names(self) -> list[str]:
         """Name each column by its backbone, stage, pooling and channel."""
@@ -89,7 +81,7 @@ class Extraction:
             "backbone": self.network.name,
             "weights_hash": self.network.digest,
             "stages": list(dict.fromkeys(block.stage for block in self.blocks)),
-            "pooling": list(dict.fromkeys(block.pooling for block in self.blocks)),
+            "pooling": list(dict.fromkeys(block.pooling.name for block in self.blocks)),
             "preprocessing": asdict(self.preprocessing),
             "mixed_precision": bool(self.mixed_precision),
         }
@@ -101,8 +93,8 @@ class Extraction:
         key = hash_values(self.network.key, self.provenance())
         return PieceStore(Path(self.store).expanduser() / "features" / key)
 
-    def onnx_graph(self, columns: np.ndarray | None = None) -> Any:
-        """Return the ONNX graph from preprocessed images to some or all of the columns."""
+    def onnx_graph(self, columns: np.ndarray) -> Any:
+        """Return the ONNX graph from preprocessed images to these columns."""
         from featurelab.extractors.onnx.graphs import feature_graph
 
         return feature_graph(self.network.graph(), self.preprocessing.size, self.blocks, columns)
@@ -112,14 +104,17 @@ class Extraction:
         return _runner(self)
 
 
-def _in_keras(runtime: str) -> bool:
+def runs_in_keras(runtime: str) -> bool:
+    """Check an extractor's `runtime`, and tell whether it means Keras or else ONNX Runtime."""
+    check_choice("runtime", runtime, ("auto", "onnx", "keras"))
     return has_gpu() if runtime == "auto" else runtime == "keras"
 
 
 @lru_cache(maxsize=2)
 def _runner(extraction: Extraction) -> Runner:
-    if extraction.in_keras:
+    if runs_in_keras(extraction.runtime):
         stages = extraction.network.keras_model(extraction.mixed_precision)
         return Runner(np.asarray, KerasRunner(stages, extraction.blocks, extraction.batch_size))
-    session = open_session(extraction.onnx_graph().SerializeToString(), batch=1)
+    graph = extraction.onnx_graph(np.arange(extraction.width))
+    session = open_session(graph.SerializeToString(), batch=1)
     return Runner(lambda square: run_image(session, square)[0], np.stack)

@@ -13,7 +13,7 @@ from featurelab.base.errors import InputError
 from featurelab.base.progress import progress_bar
 from featurelab.datasets.scans.pixels import image_key, read_pixels
 from featurelab.datasets.scans.preprocessing import Preprocessing
-from featurelab.extractors.extraction import Extraction
+from featurelab.extractors.extraction import Extraction, runs_in_keras
 from featurelab.extractors.runtimes.decoders import decoders
 
 # A chunk is one piece of the store, and so the most that a kill can lose.
@@ -47,7 +47,7 @@ def stream_features(
     faults: list[str] = []
     started: deque[_Chunk] = deque()
     with (
-        decoders(images, n_jobs, all(extraction.in_keras for extraction in extractions)) as pool,
+        decoders(images, n_jobs, all(runs_in_keras(e.runtime) for e in extractions)) as pool,
         progress_bar(title, len(images), verbose) as advance,
     ):
         for start in range(0, len(images), step):
@@ -60,6 +60,12 @@ def stream_features(
     if faults:
         count = f"{len(faults)} images can't be read. " if len(faults) > 1 else ""
         raise InputError(count + " ".join(faults))
+
+
+def fill_store(extraction: Extraction, images: Images, n_jobs: int | None, verbose: bool) -> None:
+    """Extract what the store lacks, if there is one, and keep nothing in memory."""
+    if extraction.pieces():
+        deque(stream_features([extraction], images, n_jobs, verbose), maxlen=0)
 
 
 class _Chunk:

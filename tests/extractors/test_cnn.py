@@ -11,8 +11,11 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from featurelab import InputError
+from featurelab.base.cache.keys import identity
+from featurelab.base.memory import is_out_of_memory
 from featurelab.datasets.scans.preprocessing import Preprocessing
-from featurelab.extractors import CNNExtractor, streaming
+from featurelab.extractors import CNNExtractor, FineTunedCNN, streaming
+from featurelab.extractors.poolings import POOLINGS, Pooling
 from featurelab.extractors.runtimes import decoders
 from featurelab.extractors.runtimes.keras import KerasRunner
 from featurelab.extractors.runtimes.onnx import open_session
@@ -44,6 +47,47 @@ def test_columns_are_what_their_names_say(tiny, pictures, runtime, layers, pooli
     names = extractor.get_feature_names_out()
     assert (features.dtype, len(set(names))) == (np.float32, width)
     np.testing.assert_allclose(features, by_name(tiny, pictures, names), atol=1e-4)
+
+
+def deviation(operator, maps):
+    offsets = operator("Sub", maps, operator("GlobalAveragePool", maps))
+    return operator("Sqrt", operator("GlobalAveragePool", operator("Mul", offsets, offsets)))
+
+
+@pytest.mark.parametrize("runtime", ["onnx", "keras"])
+def test_a_new_pooling_is_one_function_for_both_runtimes(tiny, pictures, runtime, monkeypatch):
+    monkeypatch.setitem(POOLINGS, "std", [Pooling("std", deviation)])
+    extractor = CNNExtractor(tiny, [1], "std", runtime=runtime)
+    expected = np.std(tiny(pictures.astype("float32"))[0], axis=(1, 2))
+    np.testing.assert_allclose(extractor.fit_transform(pictures), expected, atol=1e-4)
+    assert extractor.get_feature_names_out()[0] == "tiny_stage1_std_0"
+
+
+@pytest.mark.parametrize("kind", [CNNExtractor, FineTunedCNN])
+def test_a_key_covers_the_weights_and_not_the_store(tiny, kind, tmp_path):
+    copy = clone(kind(tiny))
+    assert identity(kind(tiny)) == identity(copy.set_params(store=tmp_path, n_jobs=1))
+    assert identity(kind(tiny)) != identity(kind(tiny, pooling="max"))
+    copy.backbone.set_weights([1.5 * weight for weight in tiny.get_weights()])
+    assert identity(kind(tiny)) != identity(copy)
+
+
+def test_prepare_leaves_nothing_to_decode(tiny, paths, decoded, tmp_path):
+    CNNExtractor(tiny).prepare(paths)
+    assert not decoded
+    extractor = CNNExtractor(tiny, store=tmp_path / "store")
+    extractor.prepare(paths)
+    decoded.clear()
+    assert extractor.fit_transform(paths).shape == (11, 5)
+    assert not decoded
+    assert not extractor.memorised(paths).any()
+
+
+def test_running_out_of_memory_is_known_by_any_name():
+    wrapped = ValueError("The layer failed.")
+    wrapped.__cause__ = MemoryError()
+    assert all(map(is_out_of_memory, [wrapped, RuntimeError("RESOURCE_EXHAUSTED: no room")]))
+    assert not is_out_of_memory(ValueError("memory.png is damaged"))
 
 
 def test_every_form_of_input_gives_the_same_features(tiny, pictures, paths):

@@ -4,64 +4,33 @@ from collections.abc import Sequence
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto
 from onnx.utils import Extractor
 
+from featurelab.base.graph import Graph
 from featurelab.extractors.columns import Block
-
-_POOLS = {"avg": "GlobalAveragePool", "max": "GlobalMaxPool", "flatten": "Identity"}
 
 
 def feature_graph(
-    stages: bytes, size: int, blocks: Sequence[Block], columns: np.ndarray | None = None
+    stages: bytes, size: int, blocks: Sequence[Block], columns: np.ndarray
 ) -> onnx.ModelProto:
     """Return a graph from uint8 `pixels` [batch, size, size, 3] to `features` [batch, columns].
 
     It holds only the layers that those columns depend on.
     """
-    model = onnx.load_from_string(stages)
-    graph = model.graph
-    if columns is not None:
-        blocks, columns = _blocks_in_use(blocks, columns)
+    graph, network = Graph(), onnx.load_from_string(stages)
+    pixels = graph.input("pixels", TensorProto.UINT8, ["batch", size, size, 3])
+    planes = graph.add("Transpose", pixels, perm=[0, 3, 1, 2])
+    graph.embed(network, graph.add("Cast", planes, to=TensorProto.FLOAT))
+    maps = [output.name for output in network.graph.output]  # As embedding has renamed them.
 
-    body = list(graph.node)
-    nodes = [
-        helper.make_node("Transpose", ["pixels"], ["pixels/planes"], perm=[0, 3, 1, 2]),
-        helper.make_node("Cast", ["pixels/planes"], [graph.input[0].name], to=TensorProto.FLOAT),
-        *body,
-    ]
-    parts = [f"features/stage{block.stage}_{block.pooling}" for block in blocks]
-    for block, part in zip(blocks, parts, strict=True):
-        stage = graph.output[block.stage - 1].name
-        nodes.append(helper.make_node(_POOLS[block.pooling], [stage], [f"{part}/map"]))
-        nodes.append(helper.make_node("Flatten", [f"{part}/map"], [part]))
-    if columns is None:
-        width = sum(block.width for block in blocks)
-        nodes.append(helper.make_node("Concat", parts, ["features"], axis=1))
-    else:
-        width = len(columns)
-        graph.initializer.append(numpy_helper.from_array(columns, "features/columns"))
-        nodes.append(helper.make_node("Concat", parts, ["features/all"], axis=1))
-        picked = ["features/all", "features/columns"]
-        nodes.append(helper.make_node("Gather", picked, ["features"], axis=1))
-
-    for old, new in (
-        (graph.node, nodes),
-        (graph.input, [_batch("pixels", TensorProto.UINT8, size, size, 3)]),
-        (graph.output, [_batch("features", TensorProto.FLOAT, width)]),
-    ):
-        del old[:]
-        old.extend(new)
-    return Extractor(model).extract_model(["pixels"], ["features"])
-
-
-def _batch(name: str, kind: int, *shape: int) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, kind, ["batch", *shape])
-
-
-def _blocks_in_use(blocks: Sequence[Block], columns: np.ndarray) -> tuple[list[Block], np.ndarray]:
-    """Drop the blocks that no column is in, and number the columns among those left."""
     owner = np.repeat(np.arange(len(blocks)), [block.width for block in blocks])
-    used = np.unique(owner[columns])
-    renumbered = np.cumsum(np.isin(owner, used), dtype=np.int64) - 1
-    return [blocks[index] for index in used], renumbered[columns]
+    kept = np.isin(owner, owner[columns])
+    used = [blocks[index] for index in np.unique(owner[columns])]
+    pooled = [block.pooling.apply(graph.add, maps[block.stage - 1]) for block in used]
+    features = graph.add("Concat", *(graph.add("Flatten", part) for part in pooled), axis=1)
+    renumbered = (np.cumsum(kept) - 1)[columns]
+    if not np.array_equal(renumbered, np.arange(kept.sum())):
+        features = graph.add("Gather", features, graph.constant(renumbered, np.int64), axis=1)
+    graph.output("features", features, [len(columns)])
+    return Extractor(graph.finish()).extract_model(["pixels"], ["features"])

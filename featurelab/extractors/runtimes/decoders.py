@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from featurelab.base.threads import thread_count
+from featurelab.base.threads import thread_count, worker_threads
 from featurelab.datasets.scans.pixels import read_pixels
 from featurelab.datasets.scans.preprocessing import Preprocessing
-from featurelab.extractors.runtimes.onnx import image_threads
 
 _MANY_CORES = 4
 _MANY_IMAGES = 1000  # Enough to repay starting the processes.
@@ -42,7 +41,7 @@ def decoders(
             _processes.cache_clear()
             raise
     else:
-        with image_threads(n_jobs) as pool:
+        with worker_threads(n_jobs) as pool:
             yield pool, 1
 
 

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from featurelab.base.errors import InputError
+from featurelab.base.memory import is_out_of_memory
 from featurelab.extractors.columns import Block
+from featurelab.extractors.poolings import pool_in_keras
 from featurelab.extractors.quiet import import_keras
 
 
@@ -36,13 +38,7 @@ class KerasRunner:
         ops = keras.ops
         pixels = keras.Input(stages.input_shape[1:], dtype="uint8")  # A quarter of the transfer.
         maps = keras.tree.flatten(stages(ops.cast(pixels, "float32")))
-        parts = []
-        for block in blocks:
-            x = ops.cast(maps[block.stage - 1], "float32")
-            if block.pooling == "flatten":
-                parts.append(ops.reshape(ops.transpose(x, (0, 3, 1, 2)), (-1, block.width)))
-            else:
-                parts.append((ops.mean if block.pooling == "avg" else ops.max)(x, axis=(1, 2)))
+        parts = [pool_in_keras(block.pooling, maps[block.stage - 1]) for block in blocks]
         self.model = keras.Model(pixels, ops.concatenate(parts, axis=1))
         self.batch_size, self._compiled = batch_size, 0
 
@@ -54,7 +50,7 @@ class KerasRunner:
             try:
                 rows.extend(self._predict(batch))
             except Exception as error:
-                if not _is_out_of_memory(error):
+                if not is_out_of_memory(error):
                     raise
                 if len(batch) == 1:
                     raise InputError(
@@ -73,12 +69,6 @@ class KerasRunner:
             rows = self.model.predict_on_batch(batch)
         self._compiled = len(batch)
         return rows[:count]
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    """Know the errors of Python, TensorFlow, PyTorch and JAX, without importing them."""
-    names = ("MemoryError", "ResourceExhaustedError", "OutOfMemoryError")
-    return type(error).__name__ in names or "RESOURCE_EXHAUSTED" in str(error)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from PIL import Image
 from featurelab.base.checks import check_count, check_number, require
 
 
-@dataclass(frozen=True)
+@dataclass
 class Augmentation:
     """The limits of each change. A view draws each one uniformly.
 
@@ -42,7 +42,7 @@ class Augmentation:
         require("zoom", self.zoom, np.shape(self.zoom) == (2,), "a range, such as [0.85, 1.15]")
         for factor in self.zoom:
             check_number("zoom", factor, 0.1, 10)
-        object.__setattr__(self, "zoom", tuple(sorted(self.zoom)))
+        self.zoom = min(self.zoom), max(self.zoom)
 
     @property
     def n_plain(self) -> int:
@@ -93,4 +93,6 @@ def resolve_views(augmentation: Any, views: Any) -> tuple[Augmentation, int | No
     wanted = f'"light", "none" or a dict of: {", ".join(names)}'
     require("augmentation", augmentation, known or augmentation in ("light", "none"), wanted)
     limits = _LIGHT if augmentation == "light" else Augmentation(**(augmentation if known else {}))
+    if not limits.is_random:  # Later views would repeat the plain ones.
+        views = limits.n_plain if views == "fresh" else min(views, limits.n_plain)
     return limits, None if views == "fresh" else int(views)

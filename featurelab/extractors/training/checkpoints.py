@@ -1,51 +1,50 @@
 """The state of a run of training, on disk."""
 
-import zipfile
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-
-from featurelab.base.atomic import atomic_file
+from featurelab.base.cache.arrays import load_arrays, save_arrays
 
 
-@dataclass
+class Epoch(NamedTuple):
+    """One row of the history, as `FineTunedCNN.history_` names it."""
+
+    epoch: float
+    head_only: float
+    seconds: float
+    learning_rate: float
+    loss: float
+    accuracy: float
+    validation_loss: float
+    validation_accuracy: float
+
+
 class State:
-    """Lists of arrays. Until the first epoch ends, all are empty.
+    """Lists of arrays, read from a checkpoint. Where that is missing or damaged, all are empty.
 
     Attributes
     ----------
-    history : one row of `CURVES` an epoch
+    history : one `Epoch` an epoch
     variables, optimizer : every variable of the model and of its optimiser, until the run ends
     best : the model's variables at the lowest validation loss
     tails, head : what the run leaves: the tails' weights, and each folded layer's weights and bias
     """
 
-    history: list[np.ndarray] = field(default_factory=list)
-    variables: list[np.ndarray] = field(default_factory=list)
-    optimizer: list[np.ndarray] = field(default_factory=list)
-    best: list[np.ndarray] = field(default_factory=list)
-    tails: list[np.ndarray] = field(default_factory=list)
-    head: list[np.ndarray] = field(default_factory=list)
+    _LISTS = ("history", "variables", "optimizer", "best", "tails", "head")
 
-    @classmethod
-    def load(cls, path: Path | None) -> "State":
-        """Read a checkpoint. A missing or damaged one gives an empty state."""
-        state = cls()
-        if path is None:
-            return state
-        try:
-            with path.open("rb") as file, np.load(file) as arrays:
-                for name in arrays:
-                    getattr(state, name.split(".")[0]).append(arrays[name])
-        except (OSError, ValueError, EOFError, AttributeError, zipfile.BadZipFile):
-            return cls()
-        return state
+    def __init__(self, path: Path | None) -> None:
+        self.path, saved = path, (path and load_arrays(path)) or {}
+        self.history, self.variables, self.optimizer, self.best, self.tails, self.head = (
+            [saved[name] for name in saved if name.startswith(kind)] for kind in self._LISTS
+        )
 
-    def save(self, path: Path | None) -> None:
+    def save(self) -> None:
         """Replace the checkpoint as a whole."""
-        if path is None:
-            return
-        arrays = {f"{k}.{n}": a for k, values in vars(self).items() for n, a in enumerate(values)}
-        with atomic_file(path) as temporary, temporary.open("wb") as file:
-            np.savez(file, allow_pickle=False, **arrays)
+        if self.path:
+            arrays = {f"{k}.{n}": a for k in self._LISTS for n, a in enumerate(getattr(self, k))}
+            save_arrays(self.path, arrays)
+
+    def validation_losses(self, head_only: bool) -> list[float]:
+        """Return the validation loss after each epoch of one phase."""
+        epochs = map(Epoch._make, self.history)
+        return [epoch.validation_loss for epoch in epochs if epoch.head_only == head_only]

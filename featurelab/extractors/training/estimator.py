@@ -1,8 +1,9 @@
 """The scikit-learn classifier and transformer that trains a network."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, fields, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -10,27 +11,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
 
-from featurelab.base.cache.keys import hash_values
-from featurelab.base.checks import check_choice
+from featurelab.base.cache.keys import identity
 from featurelab.base.dense import dense_probabilities
 from featurelab.base.errors import InputError
 from featurelab.base.groups.fitting import resolve_groups
-from featurelab.base.groups.origins import mark
 from featurelab.base.groups.splits import group_codes
 from featurelab.datasets.scans.pixels import image_key
 from featurelab.datasets.scans.preprocessing import Preprocessing
+from featurelab.extractors.base import ImageExtractor, as_images
 from featurelab.extractors.columns import plan_blocks
-from featurelab.extractors.extraction import RUNTIMES, Extraction
-from featurelab.extractors.frozen import CNNExtractor, as_images
+from featurelab.extractors.extraction import Extraction, runs_in_keras
 from featurelab.extractors.runtimes.keras import has_gpu
+from featurelab.extractors.streaming import Images
 from featurelab.extractors.training.augmentation import resolve_views
-from featurelab.extractors.training.branches import Branch, TunedBackbone, resolve_branches
-from featurelab.extractors.training.checkpoints import State
+from featurelab.extractors.training.branches import TunedBackbone, resolve_branches
+from featurelab.extractors.training.checkpoints import Epoch, State
 from featurelab.extractors.training.head import Head
 from featurelab.extractors.training.inputs import Inputs
-from featurelab.extractors.training.loop import CURVES, Trainer, phase_curve
+from featurelab.extractors.training.loop import Trainer
 from featurelab.extractors.training.rows import resolve_classes, set_aside
 from featurelab.extractors.training.schedule import Schedule
 
@@ -41,7 +40,7 @@ _INFERENCE_BATCH = 32
 Part = TypeVar("Part", Head, Schedule)
 
 
-class FineTunedCNN(ClassifierMixin, CNNExtractor):
+class FineTunedCNN(ClassifierMixin, ImageExtractor):
     """A network trained on the images. It predicts their classes, and extracts their features.
 
     Parameters
@@ -57,6 +56,7 @@ class FineTunedCNN(ClassifierMixin, CNNExtractor):
         A folder for the frozen stages' activations, each epoch's checkpoint, the trained network
         and its features. A fit that was killed resumes, and one that finished is not repeated.
     pooling : {"avg", "max", "both", "flatten"}, default="avg"
+        How each backbone's last map becomes the head's input.
     dense : list of int, default=()
         The units of the head's hidden ReLU layers.
     dropout : float or list of float, default=0.2
@@ -64,26 +64,33 @@ class FineTunedCNN(ClassifierMixin, CNNExtractor):
     batch_norm : list of int, default=()
         Where the head normalises: 0 is after the pooling, and n after hidden layer n.
     epochs : int, default=4
+        Passes over the training images.
     head_epochs : int, default=0
         Epochs before those, in which only the head trains.
     batch_size : int, default=16
+        The images in each step.
     optimizer : {"adam", "adamw", "sgd", "rmsprop", "adagrad"}, default="adam"
+        The rule of each step, as Keras names it.
     learning_rate : float, default=0.001
+        The highest rate of the schedule.
     momentum : float, default=0.9
         For "sgd".
     schedule : {"one_cycle", "constant", "plateau"}, default="one_cycle"
         "one_cycle" rises to `learning_rate` and falls to zero. "plateau" divides the rate by five
         after each `plateau_patience` epochs without a lower validation loss.
     plateau_patience : int, default=5
+        For "plateau".
     patience : int, optional
         Stop after so many epochs without a lower validation loss, and keep the best weights.
     validation_fraction : float, optional
         About this share of the images is set aside, in whole groups. By default it is 0.1 where
         `patience` or "plateau" needs it, and otherwise 0.
     loss : {"cross_entropy", "hinge", "squared_error"}, default="cross_entropy"
+        What training lowers.
     label_smoothing : float, default=0.1
         For "cross_entropy".
     class_weight : "balanced" or dict, optional
+        Each class's weight in the loss. "balanced" is in inverse proportion to its images.
     augmentation : "light", "none" or dict, default="light"
         A dict gives any of `flip`, `rotate`, `zoom`, `shift`, `shear` and `contrast`.
     views : int or "fresh", default=4
@@ -96,10 +103,12 @@ class FineTunedCNN(ClassifierMixin, CNNExtractor):
     mixed_precision : bool, optional
         Train in float16. By default, only on a GPU.
     random_state : int, RandomState or None, default=0
+        Decides new weights, dropout, the order of batches and the validation groups.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of `predict_proba`'s columns.
     history_ : dict of str to ndarray
         For each epoch: `epoch`, `head_only`, `seconds` since the start, `learning_rate`, `loss`,
         `accuracy`, `validation_loss` and `validation_accuracy`.
@@ -109,8 +118,25 @@ class FineTunedCNN(ClassifierMixin, CNNExtractor):
         The rows that were set aside.
     head_ : list of (weights, bias)
         From `transform`'s features to logits, with a ReLU between each two layers.
-    extraction_, preprocessing_
+    extraction_, preprocessing_, n_stages_
         As for `CNNExtractor`.
+
+    See Also
+    --------
+    CNNExtractor : Leaves the network frozen.
+    featurelab.evaluation.BayesianSearch : Chooses these parameters.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from featurelab.extractors import FineTunedCNN
+    >>> images = np.random.default_rng(0).integers(0, 99, (24, 16, 16), dtype=np.uint8)
+    >>> images[::2, 4:12, 4:12] = 255
+    >>> network = FineTunedCNN("small_cnn", size=16, epochs=2, runtime="keras")
+    >>> network.fit(images[:20], ["lesion", "clear"] * 10).predict_proba(images[20:]).shape
+    (4, 2)
+    >>> network.memorised(images[18:22]).tolist()
+    [True, True, False, False]
     """
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
@@ -183,15 +209,15 @@ class FineTunedCNN(ClassifierMixin, CNNExtractor):
         self.normalize = normalize
         self.weights = weights
         self.runtime = runtime
-        self.mixed_precision: Any = mixed_precision
+        self.mixed_precision = mixed_precision
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
 
     def fit(
         self,
-        X: Any = None,
-        y: Any = None,
+        X: Any,
+        y: ArrayLike,
         groups: ArrayLike | None = None,
         on_epoch: Callable[[dict[str, float]], None] | None = None,
     ) -> Self:
@@ -202,6 +228,7 @@ class FineTunedCNN(ClassifierMixin, CNNExtractor):
         X : sequence of length n_images
             Image references, paths or arrays.
         y : array-like of shape (n_images,)
+            Each image's class.
         groups : array-like of shape (n_images,), optional
             By default, those that the image references carry.
         on_epoch : callable, optional
@@ -210,56 +237,64 @@ class FineTunedCNN(ClassifierMixin, CNNExtractor):
         started = time.perf_counter()
         options = self.get_params(deep=False)
         head, schedule = _pick(Head, options), _pick(Schedule, options)
-        augmentation, views = resolve_views(self.augmentation, self.views)
         images = as_images(X)
-        classes, codes, weights = resolve_classes(y, len(images), self.class_weight)
+        labels = resolve_classes(y, len(images), self.class_weight)
         seed = int(check_random_state(self.random_state).randint(2**31))
         group = group_codes(resolve_groups(images, groups), len(images))
-        split = set_aside(codes, group, self.validation_fraction, schedule, seed)
-        branches = resolve_branches(self.backbone, self.size, self.stages, self.weights)
-        extraction, last = self._plan(branches)
+        split = set_aside(labels.codes, group, self.validation_fraction, schedule, seed)
+        inputs, last = self._plan(images)
+        extraction = inputs.extraction
         mixed = has_gpu() if self.mixed_precision is None else bool(self.mixed_precision)
 
         keys = [image_key(image) for image in images]
-        parts = [asdict(part) for part in (head, schedule, augmentation, extraction.preprocessing)]
-        about = repr([_VERSION, extraction.network.key, parts, self.pooling, views, seed, mixed])
-        key = hash_values(about, keys, codes, weights, group, *split)
-        path = Path(self.store).expanduser() / "networks" / f"{key}.npz" if self.store else None
-        state, report = State.load(path), on_epoch or (lambda epoch: None)
-        for row in state.history:
-            report(dict(zip(CURVES, row, strict=True)))
+        parts = map(asdict, (head, schedule, inputs.augmentation, extraction.preprocessing))
+        settings = [_VERSION, extraction.network.key, *parts, self.pooling, inputs.views, mixed]
+        key = identity(settings, seed, keys, labels.codes, labels.weights, group, split)
+        state = State(Path(self.store).expanduser() / f"networks/{key}.npz" if self.store else None)
+        rows: Iterable[np.ndarray] = list(state.history)
         if not state.head:
-            truth = np.eye(len(classes), dtype=np.float32)[codes]
-            inputs = Inputs(
-                images, branches, extraction, self.pooling, augmentation, views, self.n_jobs
-            )
-            trainer = Trainer(
-                branches, self.pooling, head, schedule, truth, weights, split, seed, mixed
-            )
-            for row in trainer.run(state, inputs, path, started, self.verbose):
-                report(dict(zip(CURVES, row, strict=True)))
+            trainer = Trainer(inputs, labels, split, head, schedule, seed, mixed)
+            rows = chain(rows, trainer.run(state, started, self.verbose))
+        for row in rows:
+            if on_epoch:
+                on_epoch(Epoch(*row)._asdict())
 
-        self.classes_, self.validation_rows_, self.training_keys_ = classes, split[1], set(keys)
-        self.extraction_ = replace(extraction, network=TunedBackbone.of(branches, state.tails))
-        self.preprocessing_ = extraction.preprocessing
+        self.classes_, self.validation_rows_ = labels.classes, split[1]
+        self.training_keys_ = frozenset(keys)
+        network = TunedBackbone.of(inputs.branches, state.tails)
+        self.extraction_ = replace(extraction, network=network)
         self._record(state, last, schedule)
         return self
 
-    def _plan(self, branches: list[Branch]) -> tuple[Extraction, list[int]]:
-        """Return the extraction, as yet untrained, and the stages that the head reads."""
-        check_choice("runtime", self.runtime, RUNTIMES)
+    def prepare(self, X: Any) -> None:
+        """Pass each view of the images `X` through the frozen stages, if there is a store."""
+        inputs, _ = self._plan(as_images(X))
+        if self.store and len(inputs.images) and any(b.frozen for b in inputs.branches):
+            for number in range(min(inputs.views or 0, self.epochs + self.head_epochs)):
+                inputs.view(number)
+
+    def _network_keys(self) -> list[object]:
+        return [
+            b.key for b in resolve_branches(self.backbone, self.size, self.stages, self.weights)
+        ]
+
+    def _plan(self, images: Images) -> tuple[Inputs, list[int]]:
+        """Return the inputs, as yet unread, and the stages that the head reads."""
+        runs_in_keras(self.runtime)
+        views = resolve_views(self.augmentation, self.views)
+        branches = resolve_branches(self.backbone, self.size, self.stages, self.weights)
         network = TunedBackbone.of(branches, [])
         shapes = network.shapes()
         last = np.cumsum([len(branch.shapes) for branch in branches]).tolist()
         stages = {block.stage for block in plan_blocks(shapes, self.layers, self.pooling)}
         blocks = plan_blocks(shapes, sorted(stages.union(last)), self.pooling)
         steps = Preprocessing(network.size, self.crop, self.denoise, self.normalize)
-        running = self.store, self.runtime, _INFERENCE_BATCH, False
-        return Extraction(network, steps, blocks, *running), last
+        untrained = Extraction(network, steps, blocks, self.store, self.runtime, _INFERENCE_BATCH)
+        return Inputs(images, branches, untrained, self.pooling, *views, self.n_jobs), last
 
     def _record(self, state: State, last: list[int], schedule: Schedule) -> None:
-        self.history_ = dict(zip(CURVES, np.transpose(state.history), strict=True))
-        losses = phase_curve(state.history, False, "validation_loss")
+        self.history_ = dict(zip(Epoch._fields, np.transpose(state.history), strict=True))
+        losses = state.validation_losses(head_only=False)
         dropped = len(losses) - 1 - int(np.argmin(losses)) if schedule.patience else 0
         self.best_epoch_ = len(state.history) - dropped
         blocks = self.extraction_.blocks
@@ -268,18 +303,9 @@ class FineTunedCNN(ClassifierMixin, CNNExtractor):
         first[read] = state.head[0]
         self.head_ = list(zip([first, *state.head[2::2]], state.head[1::2], strict=True))
 
-    def memorised(self, X: Any) -> np.ndarray:
-        """Tell, for each image, whether the network was trained or validated on it."""
-        check_is_fitted(self)
-        return np.array([image_key(x) in self.training_keys_ for x in as_images(X)], dtype=bool)
-
-    def transform(self, X: Any) -> np.ndarray:
-        """Return pooled features. Rows of training images are marked, for `evaluate` to refuse."""
-        return mark(self.transform_together([self], X)[0], self.memorised(X))
-
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each image's probability of each of `classes_`."""
-        features = self.transform_together([self], X)[0]
+        features = np.asarray(self.transform(X))
         return dense_probabilities(self.head_, features)
 
     def predict(self, X: Any) -> np.ndarray:

@@ -10,7 +10,7 @@ from featurelab.base.dense import Layers
 from featurelab.extractors.quiet import import_keras
 
 
-@dataclass(frozen=True)
+@dataclass
 class Head:
     """`FineTunedCNN`'s parameters of these names."""
 
@@ -30,7 +30,7 @@ class Head:
             check_number("dropout", rate, 0, 0.99)
         valid = set(batch_norm) <= set(range(len(dense) + 1))
         require("batch_norm", self.batch_norm, valid, f"a list of places from 0 to {len(dense)}")
-        vars(self).update(dense=dense, dropout=dropout, batch_norm=batch_norm)
+        self.dense, self.dropout, self.batch_norm = dense, dropout, batch_norm
 
     def build(self, width: int, n_classes: int, rng: np.random.Generator) -> Any:
         """Return a Keras model from features to logits."""

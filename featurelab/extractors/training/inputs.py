@@ -1,21 +1,23 @@
 """What the training steps read: views of the images, passed through the frozen stages."""
 
 import tempfile
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 
+from featurelab.base.threads import worker_threads
 from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.extractors.columns import plan_blocks
 from featurelab.extractors.extraction import Extraction
 from featurelab.extractors.runtimes.decoders import decoders, read_square
-from featurelab.extractors.runtimes.onnx import image_threads
 from featurelab.extractors.streaming import Images, stream_features
 from featurelab.extractors.training.augmentation import Augmentation
 from featurelab.extractors.training.branches import Branch
 
 
+@dataclass
 class Inputs:
     """Images decoded once, and for each view one array a branch.
 
@@ -30,27 +32,14 @@ class Inputs:
         The number of views that the epochs take turns with, or None for a new one each time.
     """
 
-    def __init__(
-        self,
-        images: Images,
-        branches: list[Branch],
-        extraction: Extraction,
-        pooling: str,
-        augmentation: Augmentation,
-        views: int | None,
-        n_jobs: int | None,
-    ) -> None:
-        self.branches, self.extraction, self.augmentation = branches, extraction, augmentation
-        self.pooling, self.n_jobs = pooling, n_jobs
-        plain = augmentation.n_plain
-        self.views = views if augmentation.is_random else min(views or plain, plain)
-        self._kept: dict[int, list[np.ndarray]] = {}
-        steps = extraction.preprocessing
-        self.squares = _on_disk((len(images), steps.size, steps.size, 3), np.uint8)
-        with decoders(images, n_jobs, only_decoding=True) as (pool, share):
-            squares = pool.map(partial(read_square, steps=steps), images, chunksize=share)
-            for row, square in enumerate(squares):
-                self.squares[row] = square
+    images: Images
+    branches: list[Branch]
+    extraction: Extraction
+    pooling: str
+    augmentation: Augmentation
+    views: int | None
+    n_jobs: int | None
+    _kept: dict[int, list[np.ndarray]] = field(default_factory=dict)
 
     def for_epoch(self, remaining: int) -> list[np.ndarray]:
         """Return the arrays for an epoch that has `remaining` more after it."""
@@ -65,14 +54,17 @@ class Inputs:
             self._kept[number] = self._compute(number, keep=True)
         return self._kept[number]
 
+    @cached_property
+    def _squares(self) -> np.ndarray:
+        read = partial(read_square, steps=self.extraction.preprocessing)
+        with decoders(self.images, self.n_jobs, only_decoding=True) as (pool, share):
+            return _on_disk(pool.map(read, self.images, chunksize=share))
+
     def _compute(self, number: int, keep: bool) -> list[np.ndarray]:
-        pixels = self.squares
+        pixels = self._squares
         if number:
-            pixels = _on_disk(pixels.shape, np.uint8)
-            with image_threads(self.n_jobs) as pool:
-                views = pool.map(partial(self.augmentation.view, number=number), self.squares)
-                for row, square in enumerate(views):
-                    pixels[row] = square
+            with worker_threads(self.n_jobs) as pool:
+                pixels = _on_disk(pool.map(partial(self.augmentation.view, number=number), pixels))
         return [self._prefix(b, pixels, keep) if b.frozen else pixels for b in self.branches]
 
     def _prefix(self, branch: Branch, pixels: np.ndarray, keep: bool) -> np.ndarray:
@@ -85,18 +77,15 @@ class Inputs:
             blocks=plan_blocks(branch.shapes, [branch.frozen], pooling),
             store=self.extraction.store if keep else None,
         )
-        rows, start = _on_disk((len(pixels), prefix.width), np.float32), 0
-        for (chunk,) in stream_features([prefix], pixels, self.n_jobs):
-            rows[start : start + len(chunk)] = chunk
-            start += len(chunk)
-        return rows
+        chunks = stream_features([prefix], pixels, self.n_jobs)
+        return _on_disk(row for (chunk,) in chunks for row in chunk)
 
 
-def _on_disk(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    """Return an array that the system can page out, so that memory doesn't limit the images."""
+def _on_disk(rows: Iterable[np.ndarray]) -> np.ndarray:
+    """Stack rows where the system can page them out, so that memory doesn't limit the images."""
     with tempfile.TemporaryFile() as file:
-        # Written, not sparse: a full disk raises here, but through a map it kills the process.
-        row = np.zeros(shape[1:], dtype).tobytes()
-        file.writelines(row for _ in range(shape[0]))
+        # Written, not mapped: a full disk raises here, but through a map it kills the process.
+        for row in rows:
+            file.write(row.tobytes())
         file.flush()
-        return np.memmap(file, dtype, "r+", shape=shape)
+        return np.memmap(file, row.dtype, "r+").reshape(-1, *row.shape)

@@ -4,32 +4,23 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from featurelab.base.errors import InputError
 from featurelab.base.groups.splits import Split
 from featurelab.base.progress import progress_bar
 from featurelab.extractors.columns import plan_blocks
+from featurelab.extractors.poolings import pool_in_keras
 from featurelab.extractors.quiet import import_keras
 from featurelab.extractors.training.branches import Branch
-from featurelab.extractors.training.checkpoints import State
+from featurelab.extractors.training.checkpoints import Epoch, State
 from featurelab.extractors.training.head import Head, fold_head
 from featurelab.extractors.training.inputs import Inputs
+from featurelab.extractors.training.rows import Labels
 from featurelab.extractors.training.schedule import Schedule
-
-CURVES = (
-    "epoch",
-    "head_only",
-    "seconds",
-    "learning_rate",
-    "loss",
-    "accuracy",
-    "validation_loss",
-    "validation_accuracy",
-)
 
 # Each fold's network is traced afresh, which TensorFlow takes for a mistake worth a warning.
 logging.getLogger("tensorflow").addFilter(lambda record: "retracing" not in str(record.msg))
@@ -40,80 +31,76 @@ class Trainer:
 
     Parameters
     ----------
-    truth : ndarray of shape (n_images, n_classes)
-        One-hot classes.
-    weights : ndarray of shape (n_images,)
-        Each image's share of the loss.
     split : (train, validation)
+        Rows of `inputs` and `labels`.
+    mixed : bool
+        Whether it trains in float16.
     """
 
     def __init__(
         self,
-        branches: list[Branch],
-        pooling: str,
+        inputs: Inputs,
+        labels: Labels,
+        split: Split,
         head: Head,
         schedule: Schedule,
-        truth: np.ndarray,
-        weights: np.ndarray,
-        split: Split,
         seed: int,
-        mixed_precision: bool,
+        mixed: bool,
     ) -> None:
-        self.schedule, self.seed, self.mixed_precision = schedule, seed, mixed_precision
-        self.truth, self.weights, (self.train, self.validation) = truth, weights, split
+        self.inputs, self.schedule, self.seed, self.mixed = inputs, schedule, seed, mixed
+        self.truth = np.eye(len(labels.classes), dtype=np.float32)[labels.codes]
+        self.weights, (self.train, self.validation) = labels.weights, split
         keras, rng = import_keras(), np.random.default_rng(seed)
-        dtype = "mixed_float16" if mixed_precision else "float32"
-        tails = [branch.tail(rng, dtype) if branch.trains else None for branch in branches]
+        dtype = "mixed_float16" if mixed else "float32"
+        tails = [branch.tail(rng, dtype) if branch.trains else None for branch in inputs.branches]
         self.tails = [tail for tail in tails if tail is not None]
-        ends = [_pool(keras, *pair, pooling) for pair in zip(branches, tails, strict=True)]
-        inputs, parts = map(list, zip(*ends, strict=True))
+        ends = [_pool(*pair, inputs.pooling) for pair in zip(inputs.branches, tails, strict=True)]
+        starts, parts = map(list, zip(*ends, strict=True))
         features = keras.layers.Concatenate()(parts)
-        self.body = keras.Model(inputs, features)
-        self.head = head.build(features.shape[1], truth.shape[1], rng)
-        self.whole = keras.Model(inputs, self.head(features))
+        self.body = keras.Model(starts, features)
+        self.head = head.build(features.shape[1], len(labels.classes), rng)
+        self.whole = keras.Model(starts, self.head(features))
         for variable in self.whole.variables:
             if variable.name == "seed_generator_state":  # Dropout's, in a user's model too.
                 variable.assign([rng.integers(2**30), 0])
 
-    def run(
-        self, state: State, inputs: Inputs, path: Path | None, started: float, verbose: bool
-    ) -> Iterator[np.ndarray]:
+    def run(self, state: State, started: float, verbose: bool) -> Iterator[np.ndarray]:
         """Go on from `state`, and yield each new row of its history once that is saved.
 
         At the end, `state` holds the trained weights.
         """
         _assign(self.whole.variables, state.variables)
-        started -= state.history[-1][CURVES.index("seconds")] if state.history else 0
+        started -= Epoch(*state.history[-1]).seconds if state.history else 0
         schedule, n_batches = self.schedule, math.ceil(len(self.train) / self.schedule.batch_size)
         phases = ((True, schedule.head_epochs, schedule.epochs), (False, schedule.epochs, 0))
         total = n_batches * (schedule.head_epochs + schedule.epochs)
         with progress_bar("Training", total, verbose) as advance:
             advance(n_batches * len(state.history))
             for head_only, epochs, later in phases:
-                losses = phase_curve(state.history, head_only, "validation_loss")
+                losses = state.validation_losses(head_only)
                 if len(losses) == epochs or schedule.stops(losses):
                     continue
                 model = self._compile(head_only, state.optimizer if losses else [])
                 while len(losses) < epochs and not schedule.stops(losses):
-                    arrays = inputs.for_epoch(epochs - len(losses) - 1 + later)
+                    arrays = self.inputs.for_epoch(epochs - len(losses) - 1 + later)
                     number = len(state.history) + 1
                     scores = self._epoch(model, arrays, number, epochs, losses, advance)
-                    scores += self._validate(inputs)
+                    scores += self._validate()
                     losses.append(scores[-2])
                     seconds = time.perf_counter() - started
                     state.history.append(np.array([number, head_only, seconds, *scores]))
                     self._remember(state, model, losses, len(losses) == epochs)
-                    state.save(path)
+                    state.save()
                     yield state.history[-1]
                 advance(n_batches * (epochs - len(losses)))
         state.variables, state.optimizer, state.best = [], [], []
         state.tails = [weight for tail in self.tails for weight in tail.get_weights()]
         state.head = [array for layer in fold_head(self.head) for array in layer]
-        state.save(path)
+        state.save()
 
     def _compile(self, head_only: bool, saved: list[np.ndarray]) -> Any:
         model, optimizer = self.head if head_only else self.whole, self.schedule.make_optimizer()
-        if self.mixed_precision:
+        if self.mixed:
             optimizer = import_keras().optimizers.LossScaleOptimizer(optimizer)
         model.compile(optimizer, self.schedule.loss_of, metrics=["categorical_accuracy"])
         optimizer.build(model.trainable_variables)
@@ -145,11 +132,14 @@ class Trainer:
             advance(1)
         return [rate, *np.mean(scores, axis=0)]
 
-    def _validate(self, inputs: Inputs) -> list[float]:
+    def _validate(self) -> list[float]:
         if not len(self.validation):
             return [math.nan, math.nan]
-        starts = range(self.schedule.batch_size, len(self.validation), self.schedule.batch_size)
-        batches = ([a[rows] for a in inputs.view(0)] for rows in np.split(self.validation, starts))
+        plain, parts = (
+            self.inputs.view(0),
+            gen_batches(len(self.validation), self.schedule.batch_size),
+        )
+        batches = ([array[self.validation[part]] for array in plain] for part in parts)
         logits = np.concatenate([self.whole.predict_on_batch(batch) for batch in batches])
         truth = self.truth[self.validation]
         losses = import_keras().ops.convert_to_numpy(self.schedule.loss_of(truth, logits))
@@ -177,21 +167,14 @@ class Trainer:
             )
 
 
-def phase_curve(history: list[np.ndarray], head_only: bool, name: str) -> list[float]:
-    """Return one curve over the epochs of one phase."""
-    return [
-        row[CURVES.index(name)] for row in history if row[CURVES.index("head_only")] == head_only
-    ]
-
-
 def _assign(variables: Sequence[Any], values: list[np.ndarray]) -> None:
     for variable, value in zip(variables, values, strict=bool(values)):
         variable.assign(value)
 
 
-def _pool(keras: Any, branch: Branch, tail: Any, pooling: str) -> tuple[Any, Any]:
+def _pool(branch: Branch, tail: Any, pooling: str) -> tuple[Any, Any]:
     """Return a branch's input, as `Inputs` holds it, and its features in `Extraction`'s order."""
-    layers = keras.layers
+    keras = import_keras()
     blocks = plan_blocks(branch.shapes, "last", pooling)
     if tail is None:
         features = keras.Input((sum(block.width for block in blocks),))
@@ -199,14 +182,9 @@ def _pool(keras: Any, branch: Branch, tail: Any, pooling: str) -> tuple[Any, Any
     if branch.frozen:
         rows, columns, channels = branch.shapes[branch.frozen - 1]
         start = keras.Input((channels * rows * columns,))
-        x = layers.Permute((2, 3, 1))(layers.Reshape((channels, rows, columns))(start))
+        x = keras.layers.Permute((2, 3, 1))(keras.layers.Reshape((channels, rows, columns))(start))
     else:
         start = keras.Input((branch.size, branch.size, 3), dtype="uint8")
         x = keras.ops.cast(start, "float32")
-    x = keras.ops.cast(keras.tree.flatten(tail(x))[-1], "float32")
-    pools = {
-        "avg": layers.GlobalAveragePooling2D(),
-        "max": layers.GlobalMaxPooling2D(),
-        "flatten": lambda x: layers.Flatten()(layers.Permute((3, 1, 2))(x)),
-    }
-    return start, layers.Concatenate()([pools[block.pooling](x) for block in blocks])
+    maps = keras.tree.flatten(tail(x))[-1]
+    return start, keras.layers.Concatenate()([pool_in_keras(b.pooling, maps) for b in blocks])

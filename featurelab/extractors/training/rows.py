@@ -1,7 +1,7 @@
 """Each image's class and weight, and whether it trains or validates."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
@@ -16,8 +16,16 @@ from featurelab.extractors.training.schedule import Schedule
 _VALIDATION = 0.1
 
 
-def resolve_classes(y: Any, n_images: int, class_weight: Any) -> tuple[np.ndarray, ...]:
-    """Return the classes, each image's number among them, and its weight."""
+class Labels(NamedTuple):
+    """The classes, each image's number among them, and its share of the loss."""
+
+    classes: np.ndarray
+    codes: np.ndarray
+    weights: np.ndarray
+
+
+def resolve_classes(y: Any, n_images: int, class_weight: Any) -> Labels:
+    """Check the labels of so many images, and an estimator's `class_weight`."""
     if np.shape(y)[:1] != (n_images,):
         raise InputError(
             f"y has shape {np.shape(y)}; give one label for each of {n_images} images."
@@ -38,7 +46,7 @@ def resolve_classes(y: Any, n_images: int, class_weight: Any) -> tuple[np.ndarra
     else:
         valid = class_weight in (None, "balanced")
         require("class_weight", class_weight, valid, '"balanced", or a dict from class to weight')
-    return classes, codes, compute_sample_weight(class_weight, codes).astype(np.float32)
+    return Labels(classes, codes, compute_sample_weight(class_weight, codes).astype(np.float32))
 
 
 def set_aside(

@@ -1,0 +1,161 @@
+"""What every extractor offers, whether its network is frozen or learns."""
+
+from abc import ABCMeta, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from featurelab.base.errors import InputError
+from featurelab.base.groups.origins import mark
+from featurelab.datasets.scans.pixels import image_key
+from featurelab.datasets.scans.preprocessing import Preprocessing
+from featurelab.datasets.scans.references import ImageRef
+from featurelab.extractors.extraction import Extraction
+from featurelab.extractors.streaming import Images, stream_features
+
+# These decide where and how fast features are made. The weights count by their content instead.
+_NOT_RESULTS = {"store", "n_jobs", "verbose", "weights"}
+
+
+class ImageExtractor(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
+    """The base of the transformers from images to features.
+
+    A subclass's `fit` sets `extraction_` and, if it learns, `training_keys_`.
+
+    Attributes
+    ----------
+    learns : bool
+        Whether `fit` learns from the images. If not, all folds can share the features.
+    extraction_ : Extraction
+        The network, its preprocessing and its columns.
+    training_keys_ : frozenset of str
+        The content keys of the images that it has learned from.
+    """
+
+    learns = False
+    training_keys_: frozenset[str] = frozenset()
+    extraction_: Extraction
+    store: str | Path | None
+    n_jobs: int | None
+    verbose: bool
+
+    @abstractmethod
+    def prepare(self, X: Any) -> None:
+        """Fill the store with all that folds of these images share. It needs no `fit`."""
+
+    @abstractmethod
+    def _network_keys(self) -> object:
+        """Return what stands for the pretrained networks in a key, without fitting."""
+
+    @property
+    def preprocessing_(self) -> Preprocessing:
+        """What turns an image's pixels into the network's input."""
+        return self.extraction_.preprocessing
+
+    @property
+    def n_stages_(self) -> int:
+        """The number of the network's stages, in use or not."""
+        return len(self.extraction_.network.shapes())
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Extract features. Rows of training images are marked, for `evaluate` to refuse.
+
+        Parameters
+        ----------
+        X : sequence of length n_images
+            Image references, paths, or arrays of shape (height, width) or (height, width, 3).
+
+        Returns
+        -------
+        features : float32 ndarray of shape (n_images, n_features)
+        """
+        return self.transform_together([self], X)[0]
+
+    @staticmethod
+    def transform_together(extractors: Sequence["ImageExtractor"], X: Any) -> list[np.ndarray]:
+        """Return what each fitted extractor's `transform` would, decoding each image only once."""
+        images, start = as_images(X), 0
+        extractions = [extractor._fitted() for extractor in extractors]
+        matrices = [np.empty((len(images), e.width), np.float32) for e in extractions]
+        verbose = any(extractor.verbose for extractor in extractors)
+        for chunks in stream_features(extractions, images, extractors[0].n_jobs, verbose):
+            for matrix, chunk in zip(matrices, chunks, strict=True):
+                matrix[start : start + len(chunk)] = chunk
+            start += len(chunks[0])
+        return [mark(m, e.memorised(images)) for m, e in zip(matrices, extractors, strict=True)]
+
+    def memorised(self, X: Any) -> np.ndarray:
+        """Tell, for each image of `X`, whether `fit` learned from it, whatever its path."""
+        self._fitted()
+        keys = self.training_keys_
+        return np.array([bool(keys) and image_key(x) in keys for x in as_images(X)], dtype=bool)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return names such as "efficientnet_b0_stage8_avg_17", whose last part is the channel."""
+        return np.array(self._fitted().feature_names(), dtype=object)
+
+    def provenance(self) -> dict[str, Any]:
+        """Describe all that decides the features, in types that JSON holds."""
+        return self._fitted().provenance()
+
+    def cache_identity(self) -> object:
+        """Return the parameters that decide the features, with the weights by their content."""
+        parameters = self.get_params(deep=False) | {"backbone": self._network_keys()}
+        learned = self.provenance() if self.training_keys_ else None
+        return {name: parameters[name] for name in parameters if name not in _NOT_RESULTS}, learned
+
+    def onnx_graph(self, columns: ArrayLike | None = None) -> Any:
+        """Return the extractor as ONNX, cut after the last stage that `columns` use.
+
+        Parameters
+        ----------
+        columns : array-like of int, optional
+            Columns of `transform`'s result, in any order; by default, all.
+
+        Returns
+        -------
+        graph : onnx.ModelProto
+            From uint8 "pixels" of shape (batch, size, size, 3), as `preprocessing_` makes them,
+            to float32 "features" of shape (batch, len(columns)).
+        """
+        width = self._fitted().width
+        chosen = np.arange(width) if columns is None else np.asarray(columns)
+        numbers = chosen.ndim == 1 and chosen.size and chosen.dtype.kind in "iu"
+        if not numbers or chosen.min() < 0 or chosen.max() >= width:
+            raise InputError(f"columns must list at least one whole number from 0 to {width - 1}.")
+        return self.extraction_.onnx_graph(chosen)
+
+    def _fitted(self) -> Extraction:
+        check_is_fitted(self)
+        return self.extraction_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.one_d_array = tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+
+def as_images(X: Any) -> Images:
+    """Return any form of `X` that extractors take as a sequence of images."""
+    images = np.asarray(X) if hasattr(X, "__array__") else X
+    if isinstance(images, np.ndarray):
+        if images.dtype.kind in "OU" and images.shape[1:] in ((), (1,)):
+            images = list(images.ravel())
+        elif images.ndim == 4 or (images.ndim == 3 and images.shape[2] > 4):
+            return images
+    kinds = (ImageRef, str, Path, np.ndarray)
+    if isinstance(images, list | tuple) and all(isinstance(image, kinds) for image in images):
+        return images
+    shape = f" of shape {images.shape}" if isinstance(images, np.ndarray) else ""
+    raise InputError(
+        f"X is a {type(X).__name__}{shape}. Give a sequence of images: load_images(...).images, "
+        "paths or pixel arrays. Put a single image in a list."
+    )
