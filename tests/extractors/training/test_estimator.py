@@ -119,7 +119,7 @@ model.fit(X, y, on_epoch=lambda e: e["epoch"] == 2 and os.kill(os.getpid(), sign
     done = subprocess.run([sys.executable, "-c", script, tmp_path / "job"], check=False)
     assert done.returncode == -signal.SIGKILL
     (checkpoint,) = tmp_path.glob("networks/*.npz")
-    before = estimator.State.load(checkpoint).history
+    before = estimator.State(checkpoint).history
 
     model.fit(data.images, data.target)
     assert model.history_["seconds"][:2].tolist() == [row[2] for row in before]
