@@ -5,15 +5,10 @@ This module imports neither scikit-learn, onnx nor TensorFlow, to keep `predict`
 """
 
 import os
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-from featurelab.base.threads import thread_count
 
 
 def open_session(model: bytes | str | Path, threads: int = 1, batch: int | None = None) -> Any:
@@ -43,13 +38,3 @@ def run_image(session: Any, square: np.ndarray) -> list[np.ndarray]:
     """Return a session's outputs for one preprocessed image, without their batch axis."""
     outputs = session.run(None, {session.get_inputs()[0].name: square[None]})
     return [output[0] for output in outputs]
-
-
-@contextmanager
-def image_threads(n_jobs: int | None = None) -> Iterator[ThreadPoolExecutor]:
-    """Yield a thread a core. On an error or Ctrl-C, images that are still waiting are dropped."""
-    pool = ThreadPoolExecutor(thread_count(n_jobs))
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -161,7 +161,7 @@ def test_validation_keeps_groups_whole_inside_a_pipeline(small, data, carried, n
     pipeline = make_pipeline(small(patience=1, validation_fraction=0.2), LogisticRegression())
     with pytest.raises(Trained) as caught:
         fit(pipeline, data.images, data.target, None if carried else groups)
-    train, validation = caught.value.args[0][6]
+    train, validation = caught.value.args[0][2]
     assert len(validation) >= 12
     assert not set(groups[train]) & set(groups[validation])
 

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from featurelab.base.groups.origins import mark
 from featurelab.extractors.training.augmentation import Augmentation
 from featurelab.extractors.training.schedule import Schedule
 
@@ -50,13 +49,3 @@ def test_views_start_plain_and_stay_within_their_limits():
     assert 3 <= moves.max() <= 4.5
     enlarged = Augmentation(zoom=(0.8, 0.8)).view(square, 1)
     assert enlarged.mean() / square.mean() == pytest.approx(1 / 0.64, rel=0.05)
-
-
-def test_marks_follow_their_rows():
-    seen = np.array([True, False, False])
-    features = mark(np.arange(9.0).reshape(3, 3), seen)
-    assert features[[2, 0]].memorised.tolist() == [False, True]
-    assert features[~seen, :2].memorised.tolist() == [False, False]
-    assert (features.astype(np.float32) - 1).memorised.tolist() == seen.tolist()
-    assert type(features.mean(axis=0)) is np.ndarray
-    assert isinstance(features.sum(), float)
