@@ -2,7 +2,6 @@
 
 import _thread
 import errno
-import re
 import signal
 import sys
 import threading
@@ -11,26 +10,18 @@ from contextlib import contextmanager
 from typing import Any
 
 from featurelab.base.errors import InputError
+from featurelab.base.memory import is_out_of_memory
 
 _INTERRUPTED = 130
 _RETRY_SECONDS = 0.05
-# ONNX Runtime, the Keras backends, threads and the loader each have their own type for this.
-_NO_MEMORY = re.compile(
-    r"bad_alloc|failed to allocate|cannot allocate memory|out of memory|OOM when allocating"
-    r"|can't start new thread|failed to map segment",
-    re.IGNORECASE,
-)
 _DEAD_WORKERS = ("BrokenExecutor", "KilledWorker")  # By name, since Dask may not be installed.
 _SMALLER = "Close other programs, or use fewer jobs, a smaller network or less data"
 
 
 def describe_fault(error: BaseException) -> str | None:
     """Return the line that tells a user what to do, or None for a bug, which needs its trace."""
-    cause: BaseException | None = error
-    while cause:
-        if isinstance(cause, MemoryError) or _NO_MEMORY.search(str(cause)):
-            return f"Out of memory. {_SMALLER}, then run again; finished work is kept."
-        cause = cause.__cause__ or cause.__context__
+    if is_out_of_memory(error):
+        return f"Out of memory. {_SMALLER}, then run again; finished work is kept."
     if any(kind.__name__ in _DEAD_WORKERS for kind in type(error).__mro__):
         return f"A worker was killed, most likely for its memory. {_SMALLER}, then run again."
     if isinstance(error, OSError) and error.strerror:

@@ -84,7 +84,7 @@ def test_a_search_chooses_lenets_settings(meaningless, tiny_backbones):
         ({"network": {"size": "big"}}, "give a whole number"),
         ({"network": False}, "must each give a name"),
         ({"pca": {"components": 1.5}}, "share between"),
-        ({"evaluation": {"seed": -1}}, "give 0 to"),
+        ({"evaluation": {"seed": -1}}, "from 0 to"),
         ({"classifiers": {"recommended": "head"}}, "needs .training."),
         ({"search": {"trials": 3}}, "needs .training."),
     ],

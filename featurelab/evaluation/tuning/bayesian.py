@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -20,6 +19,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from featurelab.base.cache.keys import identity
+from featurelab.base.checks import check_count
 from featurelab.base.errors import InputError
 from featurelab.base.groups.fitting import fit, resolve_groups
 from featurelab.base.groups.splits import Split
@@ -122,8 +122,7 @@ class BayesianSearch(MetaEstimatorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Search, then refit. By default `groups` are those that the image references carry."""
-        if not isinstance(self.n_trials, Integral) or self.n_trials < 1:
-            raise InputError(f"n_trials is {self.n_trials!r}; give a whole number from 1.")
+        check_count("n_trials", self.n_trials, 1)
         space = Space(self.space, self.estimator)
         X, y = indexable(X, np.asarray(y))
         groups = resolve_groups(X, groups)

@@ -155,16 +155,15 @@ class LatencySearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     def _sweep(self, size: int, folds: Folds) -> Iterator[tuple[Candidate, NDArray | None]]:
         """Yield each depth's candidate and features, up to the first that is over the budget."""
         full = self._extractor(size, range(1, max(self.depths) + 1) if self.depths else "all")
-        stages = sorted({block.stage for block in full.extraction_.blocks})
         everything = None
-        for depth in sorted(set(self.depths or stages)):
+        for depth in sorted(set(self.depths or range(1, full.n_stages_ + 1))):
             extractor = self._extractor(size, range(1, depth + 1))
             network_ms = self._milliseconds(extractor, folds.X)
             if network_ms > self._budget:
                 yield Candidate(size, depth, network_ms, np.nan), None
                 return
             everything = full.transform(folds.X) if everything is None else everything
-            features = everything[:, : extractor.extraction_.width]
+            features = everything[:, : len(extractor.get_feature_names_out())]
             scored = folds.over(features).scores(self.estimator[1:], self.scoring)
             fitted, scores = zip(*scored, strict=True)
             latency_ms = network_ms + self._milliseconds(fitted[-1], features)

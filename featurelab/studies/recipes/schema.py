@@ -5,7 +5,7 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from featurelab.base.checks import check_choice
+from featurelab.base.checks import check_choice, check_number
 from featurelab.base.errors import InputError
 from featurelab.classifiers import CLASSIFIERS, make_classifier
 from featurelab.extractors import FineTunedCNN
@@ -158,8 +158,7 @@ def _check_numbers(settings: dict[str, Any]) -> None:
     if "search" in settings and (trials < 1 or "training" not in settings):
         raise InputError("[search] needs [training], and search.trials of at least 1.")
     for key, (least, most) in {"repeats": (1, 1000), "seed": (0, 2**31)}.items():
-        if not least <= evaluation.get(key, least) <= most:
-            raise InputError(f"evaluation.{key} is {evaluation[key]}; give {least} to {most}.")
+        check_number(f"evaluation.{key}", evaluation.get(key, least), least, most)
 
 
 def _is_share_or_count(value: Any, least: int) -> bool:

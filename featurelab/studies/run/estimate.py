@@ -31,7 +31,7 @@ class Forecast:
         times = [
             measure_latency(network, images, 8, repeats=1).total.median for _, network in extractors
         ]
-        depths = [len(network.extraction_.network.shapes()) for _, network in extractors]
+        depths = [network.n_stages_ for _, network in extractors]
         return cls(recipe, sum(times) / 1e6 or _SCRATCH_SECONDS, max(depths, default=1))
 
     def fit_seconds(self, n_rows: int, whole_table: bool) -> float:

@@ -23,7 +23,7 @@ def write_outputs(
     if features is not None:
         data, about = (
             outcome.data,
-            {name: network.extraction_.provenance() for name, network in extractors},
+            {name: network.provenance() for name, network in extractors},
         )
         FeatureStore(folder / "features.h5").write(
             features,

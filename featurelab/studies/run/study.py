@@ -51,7 +51,7 @@ class _Arm:
 
     def provenance(self) -> list[Any]:
         settings = self.recipe.change({"tables": False, "evaluation": {"by_image": True}}).settings
-        return [settings, *(network.extraction_.provenance() for _, network in self.extractors)]
+        return [settings, *(network.provenance() for _, network in self.extractors)]
 
 
 class Study:
