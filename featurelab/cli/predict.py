@@ -1,49 +1,86 @@
-"""`featurelab predict`: an exported model and some scans to CSV on standard output."""
+"""`featurelab predict`: an exported model and scans, or a table, to CSV on standard output."""
 
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, echo
 
 from featurelab.base.errors import InputError
 from featurelab.cli import options
 from featurelab.datasets.scans.options import ScanOptions
 
+if TYPE_CHECKING:
+    from featurelab.export.predictions import CsvRows
+    from featurelab.export.predictor import Predictor
+
 
 @options.scan_options(*options.PATIENTS, *options.READING)
 def predict(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A model.onnx, or a run's folder.")],
-    paths: options.Scans,
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model.onnx, or a study's folder.")],
+    paths: Annotated[
+        list[Path], Argument(metavar="PATH...", help="Scans, folders of them, or one table.")
+    ],
     per_patient: Annotated[
-        bool, Option("--per-patient", help="One row a patient: the mean of their images.")
+        bool, Option("--per-patient", help="One row a patient, by the rule that the model saved.")
+    ] = False,
+    label_unfamiliar: Annotated[
+        bool, Option("--label-unfamiliar", help="Label even images unlike those of training.")
+    ] = False,
+    transpose: Annotated[
+        bool, Option("--transpose", help="The table has one column a sample.")
     ] = False,
     jobs: options.Jobs = None,
     *,
     scans: ScanOptions,
 ) -> None:
-    """Label scans. Prints CSV: file, predicted, then each class's probability."""
+    """Label scans, or a table's rows. Prints CSV: name, predicted, each class's probability."""
     from featurelab.base.spreadsheet import write_rows
-    from featurelab.export.predictions import image_rows, patient_rows
     from featurelab.export.predictor import load_model
 
-    by_folder = per_patient and len(paths) == 1 and paths[0].is_dir()
-    if not by_folder and (scans.labels or scans.names_columns or scans.patients != "auto"):
-        raise InputError("Options for patient ids need --per-patient, and one folder as PATH.")
-    verbose = sys.stderr.isatty()
-    predictor = load_model(model, jobs, verbose)
-    if not predictor.preprocessing:
-        raise InputError(
-            f"{model} was fitted to a table, not to images. In Python, give the table to "
-            "featurelab.load_model(path).predict."
-        )
-    if by_folder:
-        found = options.load(paths[0], replace(scans, classes="none"), None, verbose)
+    predictor = load_model(model, jobs, sys.stderr.isatty(), refuse_unfamiliar=not label_unfamiliar)
+    if predictor.preprocessing:
+        if transpose:
+            raise InputError(f"--transpose is for tables, and {model} was fitted to images.")
+        rows = _of_scans(predictor, paths, scans, per_patient)
     else:
-        found = options.find(paths, scans)
-    table = patient_rows if per_patient else image_rows
+        for_scans = replace(scans, sheet=None, id_column=None) != ScanOptions()
+        if per_patient or for_scans or len(paths) > 1 or paths[0].is_dir():
+            raise InputError(
+                f"{model} was fitted to a table, not to images. Give it one table as PATH; "
+                "its options are --id-column, --sheet and --transpose."
+            )
+        rows = _of_table(predictor, paths[0], scans, transpose)
     # Whatever the locale, which may lack the letters of a file's name.
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    write_rows(sys.stdout, *table(found, predictor.classes_, predictor.predict_proba(found.images)))
+    write_rows(sys.stdout, *rows)
     sys.stdout.flush()  # A full disk or a closed pipe would otherwise show only as Python exits.
+
+
+def _of_scans(
+    predictor: "Predictor", paths: list[Path], scans: ScanOptions, per_patient: bool
+) -> "CsvRows":
+    from featurelab.export.predictions import answer_rows, patient_rows
+
+    if per_patient and len(paths) == 1 and paths[0].is_dir():
+        unlabelled = replace(scans, classes="none")
+        found = options.load(paths[0], unlabelled, None, predictor.verbose)
+    elif any(getattr(scans, name) != getattr(ScanOptions, name) for name in options.PATIENTS):
+        raise InputError("Options for patient ids need --per-patient, and one folder as PATH.")
+    else:
+        found = options.find(paths, scans)
+    answers = predictor.answer(found.images)
+    if refused := int((~answers.accepted).sum()):
+        echo(
+            f"{refused:,} of {len(found):,} image(s) are blank or unlike the training images, and "
+            "get no label. To label them all the same, add --label-unfamiliar.",
+            err=True,
+        )
+    if per_patient:
+        return patient_rows(predictor, found, answers)
+    return answer_rows(predictor, "file", found.files.tolist(), answers)
+
+
+def _of_table(predictor: "Predictor", path: Path, scans: ScanOptions, transpose: bool) -> "CsvRows":
+    raise InputError("This model was fitted to a table; give that to load_model(path).predict.")

@@ -2,17 +2,49 @@
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Self
 
-FORMAT_VERSION = 1
+from numpy.typing import NDArray
+
+from featurelab.export.contract.calibration import Calibration
+from featurelab.export.contract.patients import PatientRule
+
+FORMAT_VERSION = 2
 KEY = "featurelab"
-OUTPUT = "probabilities"
 TABLE_INPUT = "features"
+OUTPUT = "probabilities"
+VALUE = "value"
+DECISION = "decision"
+NOVELTY = "novelty"
 
 
 def image_input(index: int) -> str:
     """Name the graph's input for one entry of `Metadata.preprocessing`."""
     return f"pixels_{index}"
+
+
+def is_blank(pixels: NDArray) -> bool:
+    """Tell whether a picture is all one colour."""
+    return bool((pixels[len(pixels) // 2] == pixels[0, 0]).all() and (pixels == pixels[0, 0]).all())
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    """How a model tells an image unlike those that it was trained on.
+
+    Attributes
+    ----------
+    n_images : int
+        The training images that the limits were learned from.
+    n_views : int
+        The columns of the graph's output `novelty`. With none, it has no such output.
+    refuses_blank : bool
+        Whether a picture of one colour gets no label. It does get one if training had many.
+    """
+
+    n_images: int = 0
+    n_views: int = 0
+    refuses_blank: bool = True
 
 
 @dataclass(frozen=True)
@@ -22,7 +54,7 @@ class Metadata:
     Attributes
     ----------
     classes : list
-        The labels, in the order of the probabilities.
+        The labels, in the order of the probabilities. Empty for a regression.
     preprocessing : list of dict
         The fields of a `Preprocessing` for each image input.
     n_features : int
@@ -31,8 +63,22 @@ class Metadata:
         The columns of that table that the graph takes.
     column_names : list of str or None
         Their names, if the table had any.
-    imputes : bool
-        Whether the graph fills in missing values.
+    imputed : list of int
+        Those of `columns` whose gaps the graph fills.
+    texts, allowed : dict
+        By column: the texts whose positions the graph takes, and the only values that it accepts.
+    encoding : dict or None
+        How `load_table` turned the file's cells into those columns.
+    layout : dict or None
+        The fields of the `ScanLayout` of the training images.
+    extractors : list of dict
+        Each network's provenance.
+    decides : bool
+        Whether the output `decision` gives the class, rather than the largest probability.
+    calibration : Calibration
+    patient_rule : PatientRule
+    familiarity : Familiarity or None
+    format_version : int
     """
 
     classes: list[Any]
@@ -40,7 +86,51 @@ class Metadata:
     n_features: int = 0
     columns: list[int] = field(default_factory=list)
     column_names: list[str] | None = None
-    imputes: bool = False
+    imputed: list[int] = field(default_factory=list)
+    texts: dict[int, list[str]] = field(default_factory=dict)
+    allowed: dict[int, list[float]] = field(default_factory=dict)
+    encoding: dict[str, Any] | None = None
+    layout: dict[str, Any] | None = None
+    extractors: list[dict[str, Any]] = field(default_factory=list)
+    decides: bool = False
+    calibration: Calibration = field(default_factory=Calibration)
+    patient_rule: PatientRule = field(default_factory=PatientRule)
+    familiarity: Familiarity | None = None
+    format_version: int = FORMAT_VERSION
+
+    @property
+    def output(self) -> str:
+        """The name of the graph's main output."""
+        return OUTPUT if self.classes else VALUE
+
+    def shapes(self) -> dict[str, list[int]]:
+        """Return the shape, for one image or row, of each of the graph's inputs and outputs."""
+        sizes = [steps["size"] for steps in self.preprocessing]
+        shapes = {image_input(index): [size, size, 3] for index, size in enumerate(sizes)}
+        shapes = shapes or {TABLE_INPUT: [len(self.columns)]}
+        shapes[self.output] = [len(self.classes) or 1]
+        if self.decides:
+            shapes[DECISION] = [len(self.classes)]
+        if self.familiarity and self.familiarity.n_views:
+            shapes[NOVELTY] = [self.familiarity.n_views]
+        return shapes
 
     def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
+        """Return the text that a model file holds."""
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        """Read that text. Raise NotImplementedError for a format that came later."""
+        fields = json.loads(text)
+        if (version := fields["format_version"]) not in (1, FORMAT_VERSION):
+            raise NotImplementedError(version)
+        if version == 1:
+            imputed = fields["columns"] if fields.pop("imputes") else []
+            return cls(**fields, imputed=imputed)
+        for name in "texts", "allowed":  # JSON's keys are text.
+            fields[name] = {int(column): values for column, values in fields[name].items()}
+        fields["calibration"] = Calibration(**fields["calibration"])
+        fields["patient_rule"] = PatientRule(**fields["patient_rule"])
+        fields["familiarity"] = fields["familiarity"] and Familiarity(**fields["familiarity"])
+        return cls(**fields)

@@ -1,28 +1,65 @@
 """Running a model file. To start quickly, this imports neither scikit-learn, onnx nor pandas."""
 
-import json
+import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from featurelab.base.errors import InputError
+from featurelab.base.errors import FeaturelabWarning, InputError
 from featurelab.base.progress import progress_bar
 from featurelab.base.threads import shared_pool, thread_count
 from featurelab.datasets.scans.pixels import read_pixels
 from featurelab.datasets.scans.preprocessing import Preprocessing
-from featurelab.export import metadata
-from featurelab.export.metadata import OUTPUT, TABLE_INPUT, Metadata, image_input
-from featurelab.extractors.runtimes.onnx import open_session
+from featurelab.export.contract.patients import members
+from featurelab.export.metadata import DECISION, NOVELTY, TABLE_INPUT, image_input, is_blank
+from featurelab.export.model_file import damaged, open_model, read_model
+from featurelab.export.table_input import TableInput
 
-_MAX_BYTES = 2**31  # Protobuf's own limit.
+OK = "ok"
+BLANK = "blank image"
+UNFAMILIAR = "unlike the training images"
+
 _BLOCK_ROWS = 128  # An SVM's kernel for so many rows stays in a core's cache.
 
+# For some images or rows: the graph's main output, the position of each class, and the status.
+_Part = tuple[NDArray, NDArray, NDArray]
 
-def load_model(path: str | Path, n_jobs: int | None = None, verbose: bool = False) -> "Predictor":
-    """Open a file that `export_model` wrote. No code from the file is run.
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """What a model says of each image, row or patient, and whether that can be relied on.
+
+    Attributes
+    ----------
+    predictions : ndarray of shape (n_samples,)
+        Classes, or a regression's values. They are filled in whatever the status.
+    probabilities : ndarray of shape (n_samples, n_classes), or None for a regression
+    status : ndarray of str
+        "ok", "blank image" or "unlike the training images".
+    """
+
+    predictions: NDArray
+    probabilities: NDArray | None
+    status: NDArray[np.str_]
+
+    @property
+    def accepted(self) -> NDArray[np.bool_]:
+        """Where the status is "ok"."""
+        return self.status == OK
+
+
+def load_model(
+    path: str | Path,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+    *,
+    refuse_unfamiliar: bool = True,
+) -> "Predictor":
+    """Open a file that `export_model` wrote. No code in it is run, and no other is read.
 
     Parameters
     ----------
@@ -32,6 +69,8 @@ def load_model(path: str | Path, n_jobs: int | None = None, verbose: bool = Fals
         Threads; by default, one a core.
     verbose : bool, default=False
         Show a progress bar while predicting.
+    refuse_unfamiliar : bool, default=True
+        Give no label to an image unlike those of training. False labels every image.
 
     Returns
     -------
@@ -48,70 +87,90 @@ def load_model(path: str | Path, n_jobs: int | None = None, verbose: bool = Fals
     >>> load_model(path).predict(X[::50]).tolist()
     [0, 1, 2]
     """
-    return Predictor(*read_model(path), n_jobs, verbose)
-
-
-def read_model(path: str | Path) -> tuple[bytes, str]:
-    """Return the content and the name of a model file, or of the one in a run's folder."""
-    path = Path(path, "model.onnx") if Path(path).is_dir() else Path(path)
-    if not path.is_file():
-        raise InputError(f"{path} is not a file; give the model.onnx that featurelab wrote.")
-    if path.stat().st_size >= _MAX_BYTES:
-        raise InputError(f"{path} is over 2 GB, which no model file is; check the path.")
-    return path.read_bytes(), str(path)
+    return Predictor(*read_model(path), n_jobs, verbose, refuse_unfamiliar=refuse_unfamiliar)
 
 
 class Predictor:
-    """An exported model. Several threads can use one at once.
+    """An exported model, as `load_model` returns it. Several threads can use one at once.
+
+    Parameters
+    ----------
+    content : bytes
+        Of a model file.
+    name : str
+        What messages call it.
+    n_jobs, verbose, refuse_unfamiliar
+        As for `load_model`.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+        Empty for a regression.
     preprocessing : list of Preprocessing
         Empty if the model takes a table.
+    layout : ScanLayout or None
+        The series, slices, plane and scaling of the training scans, if they are known.
     metadata : Metadata
     """
 
     def __init__(
-        self, content: bytes, name: str, n_jobs: int | None = None, verbose: bool = False
+        self,
+        content: bytes,
+        name: str,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        *,
+        refuse_unfamiliar: bool = True,
     ) -> None:
         self.n_jobs, self.verbose = n_jobs, verbose
+        self._session, self.metadata = open_model(content, name)
+        self._outputs = [tensor.name for tensor in self._session.get_outputs()]
+        self._familiarity = self.metadata.familiarity if refuse_unfamiliar else None
+        self.classes_ = np.array(self.metadata.classes)
         try:
-            self._session = open_session(content, batch=1)
-            fields = json.loads(self._session.get_modelmeta().custom_metadata_map[metadata.KEY])
-            if (version := fields.pop("format_version")) != metadata.FORMAT_VERSION:
-                raise NotImplementedError(version)
-            self.metadata = Metadata(**fields)
-            self.classes_ = np.array(self.metadata.classes)
             self.preprocessing = [Preprocessing(**steps) for steps in self.metadata.preprocessing]
-            self._columns = np.array(self.metadata.columns, dtype=np.intp)
-            self._check_signature()
-        except (ImportError, MemoryError):
-            raise
-        except NotImplementedError as version:
-            raise InputError(
-                f"{name} has model format {version}, and this featurelab reads format "
-                f"{metadata.FORMAT_VERSION}; upgrade featurelab."
-            ) from None
-        except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            raise InputError(
-                f"{name} is cut off, damaged or not a featurelab model; "
-                "copy it again, or write it anew with export_model."
-            ) from error
-
-    def _check_signature(self) -> None:
-        shapes = {image_input(i): [p.size, p.size, 3] for i, p in enumerate(self.preprocessing)}
-        expected = {**(shapes or {TABLE_INPUT: [len(self._columns)]}), OUTPUT: [len(self.classes_)]}
-        tensors = [*self._session.get_inputs(), *self._session.get_outputs()]
-        if {tensor.name: tensor.shape[1:] for tensor in tensors} != expected:
-            raise ValueError(f"The graph doesn't have the tensors {expected}.")
+            self.layout = None
+        except (TypeError, ValueError) as error:
+            raise damaged(name) from error
 
     def predict(self, X: Any) -> NDArray:
-        """Return the most probable class of each image or row. `X` is as in `predict_proba`."""
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        """Return each image's or row's class, or its value in a regression.
+
+        An image unlike those of training gets none, with a `FeaturelabWarning`: "" among classes
+        that are text, None among others, and NaN in a regression.
+
+        Parameters
+        ----------
+        X : sequence of images, or table
+            As for `answer`.
+        """
+        answers = self.answer(X)
+        if not _warn_of_refusals(answers):
+            return answers.predictions
+        is_text = self.classes_.dtype.kind == "U"
+        nothing: Any = np.nan if answers.probabilities is None else "" if is_text else None
+        return np.where(answers.accepted, answers.predictions, nothing)
 
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
         """Return probabilities of shape (n_samples, n_classes), in the order of `classes_`.
+
+        For an image unlike those of training all classes are equally likely, with a
+        `FeaturelabWarning`.
+
+        Parameters
+        ----------
+        X : sequence of images, or table
+            As for `answer`.
+        """
+        answers = self.answer(X)
+        if answers.probabilities is None:
+            raise InputError("This model predicts a quantity, not probabilities; use predict.")
+        if _warn_of_refusals(answers):
+            answers.probabilities[~answers.accepted] = 1 / len(self.classes_)
+        return answers.probabilities
+
+    def answer(self, X: Any) -> Answers:
+        """Return the predictions, the probabilities and each one's status, from one pass.
 
         Parameters
         ----------
@@ -120,83 +179,104 @@ class Predictor:
             columns that the pipeline was fitted to; a DataFrame needs only those in use, by name.
         """
         if self.preprocessing:
-            if isinstance(X, str) or not hasattr(X, "__len__") or _is_matrix(X):
-                raise InputError(
-                    "This model takes a sequence of images: references, paths or pixel arrays. "
-                    "Put a single image in a list."
-                )
-            return self._map(self._run_image, list(X))
-        table, columns = self._as_table(X)
-
-        def run_block(start: int) -> NDArray:
-            block = table[start : start + _BLOCK_ROWS].take(columns, axis=1)
-            if not np.isfinite(block).all():
-                self._check_gaps(block, start)
-            return self._run({TABLE_INPUT: block.astype(np.float64, copy=False)})
-
-        return self._map(run_block, range(0, len(table), _BLOCK_ROWS))
-
-    def _check_gaps(self, block: NDArray, start: int) -> None:
-        unusable = np.isinf(block) if self.metadata.imputes else ~np.isfinite(block)
-        if unusable.any():
-            row, column = np.argwhere(unusable)[0]
-            name = (self.metadata.column_names or self.metadata.columns)[column]
-            raise InputError(
-                f"Row {start + row} has {block[row, column]} in column {name!r}; "
-                "this model needs a finite number there."
+            values, codes, status = self._map(self._run_image, _as_images(X))
+        else:
+            table = TableInput(X, self.metadata)
+            values, codes, status = self._map(
+                lambda start: self._run({TABLE_INPUT: table.block(start, _BLOCK_ROWS)}),
+                range(0, len(table), _BLOCK_ROWS),
             )
+        if not self.metadata.classes:
+            return Answers(values[:, 0], None, status)
+        return Answers(self.classes_[codes], self.metadata.calibration.apply(values), status)
 
-    def _map(self, job: Callable[[Any], NDArray], items: Sequence[Any]) -> NDArray[np.float32]:
+    def answer_patients(self, answers: Answers, patients: ArrayLike) -> tuple[list[Any], Answers]:
+        """Join each patient's images by the model's rule.
+
+        Images that get no label are left out. If most get none, nor does the patient.
+
+        Parameters
+        ----------
+        answers : Answers
+            What `answer` returned.
+        patients : array-like of shape (n_samples,)
+
+        Returns
+        -------
+        patients : list
+            In order of first appearance.
+        answers : Answers
+        """
+        if np.shape(patients) != answers.status.shape:
+            raise InputError(
+                f"patients has shape {np.shape(patients)}; give one for each of the "
+                f"{len(answers.status)} answers."
+            )
+        accepted, rule, images = answers.accepted, self.metadata.patient_rule, members(patients)
+        kept, status = [], []
+        for rows in images.values():
+            usable = accepted[rows].mean() >= 0.5
+            kept.append(rows[accepted[rows]] if usable else rows)
+            status.append(OK if usable else answers.status[rows[~accepted[rows]][0]])
+        if answers.probabilities is None:
+            means = np.array([answers.predictions[rows].mean() for rows in kept])
+            return list(images), Answers(means, None, np.array(status))
+        codes = (answers.predictions[:, None] == self.classes_).argmax(axis=1)
+        joined = [rule.answer(answers.probabilities[rows], codes[rows]) for rows in kept]
+        classes = self.classes_[[code for code, _ in joined]]
+        return list(images), Answers(classes, np.array([p for _, p in joined]), np.array(status))
+
+    def _map(self, job: Callable[[Any], _Part], items: Sequence[Any]) -> _Part:
         if len(items) == 1:
             return job(items[0])
-        parts = [np.empty((0, len(self.classes_)), np.float32)]
+        width = len(self.classes_) or 1
+        parts = [(np.empty((0, width), np.float32), np.empty(0, np.intp), np.empty(0, str))]
         threads = thread_count(self.n_jobs)
         with progress_bar("predict", len(items), self.verbose) as advance:
             for part in (shared_pool(threads).map if threads > 1 else map)(job, items):
                 parts.append(part)
                 advance(1)
-        return np.concatenate(parts)
+        values, codes, status = map(np.concatenate, zip(*parts, strict=True))
+        return values, codes, status
 
-    def _run(self, inputs: dict[str, NDArray]) -> NDArray:
-        probabilities = self._session.run(None, inputs)[0]
-        if np.isnan(probabilities).any():
+    def _run(self, inputs: dict[str, NDArray], status: str = OK) -> _Part:
+        outputs = dict(zip(self._outputs, self._session.run(None, inputs), strict=True))
+        values, novelty = outputs[self.metadata.output], outputs.get(NOVELTY)
+        if status == OK and self._familiarity and novelty is not None and not (novelty <= 1).all():
+            status = UNFAMILIAR
+        if status == OK and not np.isfinite(values).all():
             raise InputError(
                 "The model overflowed on input far outside what it was fitted to; check the units."
             )
-        return probabilities
+        # Before calibration, whose rounding could make a tie.
+        return values, outputs.get(DECISION, values).argmax(axis=1), np.full(len(values), status)
 
-    def _run_image(self, image: Any) -> NDArray:
+    def _run_image(self, image: Any) -> _Part:
         pixels = read_pixels(image)
-        squares = (steps.apply(pixels)[None] for steps in self.preprocessing)
-        return self._run({image_input(index): square for index, square in enumerate(squares)})
-
-    def _as_table(self, X: Any) -> tuple[NDArray, NDArray]:
-        """Return a numeric array, and the columns of it that the graph takes."""
-        names, columns, width = self.metadata.column_names, self._columns, self.metadata.n_features
-        if names and hasattr(X, "columns"):
-            if absent := [name for name in names if name not in X.columns]:
-                raise InputError(
-                    f"The table lacks {len(absent)} of the model's columns, such as {absent[0]!r}; "
-                    "give it the columns that the model was fitted to."
-                )
-            return _as_numbers(X[names], len(names)), np.arange(len(names))
-        if hasattr(X, "tocsr") and X.shape[1] == width:
-            return X.tocsr()[:, columns].toarray(), np.arange(len(columns))
-        return _as_numbers(X, width), columns
+        squares = {image_input(i): p.apply(pixels)[None] for i, p in enumerate(self.preprocessing)}
+        blank = self._familiarity and self._familiarity.refuses_blank and is_blank(pixels)
+        return self._run(squares, BLANK if blank else OK)
 
 
-def _as_numbers(X: Any, width: int) -> NDArray:
-    try:
-        table = np.asarray(X)
-        table = table if table.dtype.kind == "f" else table.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"This model takes a table of numbers, but: {error}.") from None
-    if table.shape[1:] != (width,):
-        raise InputError(f"X has shape {table.shape}; this model takes (rows, {width}).")
-    return table
-
-
-def _is_matrix(X: Any) -> bool:
-    """Tell a table, or one grey or colour picture, from a stack of pictures."""
+def _as_images(X: Any) -> list[Any]:
     shape: tuple[int, ...] = getattr(X, "shape", ())
-    return len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
+    # A table, or one grey or colour picture, rather than a stack of pictures.
+    is_matrix = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
+    if isinstance(X, str) or not hasattr(X, "__len__") or is_matrix:
+        raise InputError(
+            "This model takes a sequence of images: references, paths or pixel arrays. "
+            "Put a single image in a list."
+        )
+    return list(X)
+
+
+def _warn_of_refusals(answers: Answers) -> bool:
+    if count := int((~answers.accepted).sum()):
+        warnings.warn(
+            f"{count:,} of {len(answers.status):,} image(s) are blank or unlike the training "
+            "images, and get no label. The model's `answer` tells which; to label them all the "
+            "same, load it with refuse_unfamiliar=False.",
+            FeaturelabWarning,
+            stacklevel=3,
+        )
+    return bool(count)

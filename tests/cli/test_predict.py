@@ -33,11 +33,11 @@ def predict(*arguments):
 
 def test_one_row_an_image(model, pipeline, phantoms):
     header, *rows = predict(model, phantoms.images[0].path.parents[1])
-    assert header == ["file", "predicted", *(f"p_{label}" for label in pipeline.classes_)]
+    assert header == ["file", "predicted", *(f"p_{label}" for label in pipeline.classes_), "status"]
     files = [row[0] for row in rows]
     assert sorted(files) == sorted(image.path.as_posix() for image in phantoms.images)
     assert [row[1] for row in rows] == pipeline.predict(files).tolist()
-    shares = np.array([row[2:] for row in rows], dtype=float)
+    shares = np.array([row[2:-1] for row in rows], dtype=float)
     np.testing.assert_allclose(shares, pipeline.predict_proba(files), atol=1e-3)
 
 
@@ -45,7 +45,7 @@ def test_one_row_a_patient(model, pipeline, phantoms):
     _, *rows = predict(model, phantoms.images[0].path.parents[1], "--per-patient")
     assert sorted(row[0] for row in rows) == sorted(set(phantoms.patients))
     shares = pipeline.predict_proba(phantoms.images)
-    for patient, label, *printed, images in rows:
+    for patient, label, *printed, images, _ in rows:
         mean = shares[phantoms.patients == patient].mean(axis=0)
         np.testing.assert_allclose(np.array(printed, dtype=float), mean, atol=1e-3)
         assert (label, images) == (pipeline.classes_[mean.argmax()], "4")

@@ -1,11 +1,10 @@
 import numpy as np
 import onnx
 import pytest
-from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from featurelab import InputError, export_model, fit, load_model
 from featurelab.classifiers import make_classifier
@@ -44,7 +43,7 @@ def test_the_whole_path_exports(name, phantoms, tmp_path):
         np.testing.assert_array_equal(loaded.predict_proba(form), expected)
 
     content = path.read_bytes()
-    for secret in str(tmp_path.parent), "site-packages", held_out[0].name, "patient":
+    for secret in str(tmp_path.parent), "site-packages", held_out[0].name, held_out[0].group:
         assert secret.encode() not in content
 
 
@@ -75,6 +74,6 @@ def test_mistakes_are_named(phantoms, tmp_path):
             loaded.predict(one)
     with pytest.raises(InputError, match=r"gone\.png"):
         loaded.predict([image, tmp_path / "gone.png"])
-    model.steps.insert(1, ("picker", ColumnTransformer([("some", "passthrough", [0, 1])])))
+    model.steps.insert(1, ("picker", FunctionTransformer(np.abs)))
     with pytest.raises(InputError, match="'picker'"):
         export_model(model.fit(phantoms.images, phantoms.target), tmp_path / "m.onnx")

@@ -19,9 +19,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import FeatureUnion, make_pipeline, make_union
 from sklearn.preprocessing import (
+    FunctionTransformer,
     MaxAbsScaler,
     MinMaxScaler,
-    Normalizer,
     RobustScaler,
     StandardScaler,
 )
@@ -204,14 +204,16 @@ def test_a_frame_needs_only_the_columns_in_use(path):
         loaded.predict(frame)
 
 
+class Unknown(LogisticRegression):
+    """A subclass may compute something else."""
+
+
 @pytest.mark.parametrize(
     ("steps", "named"),
     [
-        ([Normalizer(), LogisticRegression()], "'normalizer'"),
-        ([MinMaxScaler(clip=True), LogisticRegression()], "'minmaxscaler'.*clip"),
-        ([SimpleImputer(missing_values=0), DecisionTreeClassifier()], "'simpleimputer'.*NaN"),
-        ([make_union(PCA(2), Normalizer()), SVC()], "'featureunion__normalizer'"),
-        ([StandardScaler(), SVC()], r"'svc' \(SVC\)"),
+        ([FunctionTransformer(np.abs), LogisticRegression()], "'functiontransformer'"),
+        ([make_union(PCA(2), FunctionTransformer(np.abs)), SVC()], "'featureunion__function"),
+        ([StandardScaler(), Unknown()], r"'unknown' \(Unknown\)"),
         ([StandardScaler(), PCA()], "'pca'.*classifier"),
     ],
 )
@@ -238,8 +240,9 @@ def test_a_file_cut_anywhere_is_refused(path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "format 2.*upgrade"),
+        ({"format_version": 3}, "format 3.*upgrade"),
         ({"classes": ["one"]}, "damaged"),
+        ({"calibration": {"temperature": -1}}, "damaged"),
         (None, "not a featurelab model"),
     ],
 )

@@ -29,6 +29,8 @@ def open_session(model: bytes | str | Path, threads: int = 1, batch: int | None 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4  # Its errors are raised as well as logged.
+    # Otherwise it also opens its own format, which no check of ours has looked into.
+    options.add_session_config_entry("session.load_model_format", "ONNX")
     if batch:
         options.add_free_dimension_override_by_name("batch", batch)
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

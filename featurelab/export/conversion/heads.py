@@ -1,59 +1,93 @@
-"""Each classifier as nodes from its features to probabilities."""
+"""Each last step as nodes from its features to probabilities, or to a regression's value."""
 
 from collections.abc import Callable
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+from sklearn import linear_model
+from sklearn.base import is_regressor
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.svm import SVC, LinearSVC, NuSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from featurelab.base.dense import Layers
-from featurelab.base.graph import OPSETS
 from featurelab.base.pipelines import Extractor
 from featurelab.classifiers.discriminant import Discriminant
 from featurelab.classifiers.neighbors import NearestNeighbors
-from featurelab.classifiers.networks import DenseLayers, as_layers
+from featurelab.classifiers.networks import DenseLayers
 from featurelab.classifiers.svm import KernelSVM, duels
 from featurelab.classifiers.training import Member, StandardizedMember
 from featurelab.classifiers.trees import BaggedTrees, BoostedTrees, Tree
-from featurelab.export.features import PendingFeatures
-from featurelab.export.steps import refusal
+from featurelab.export.conversion import stock
+from featurelab.export.conversion.features import PendingFeatures
+from featurelab.export.conversion.stock import Output, refusal
+
+_LOGISTIC = linear_model.LogisticRegression, linear_model.LogisticRegressionCV
+_SOFTMAX_OF_LINEAR = (*_LOGISTIC, LinearDiscriminantAnalysis)
+_LINEAR = {
+    *_SOFTMAX_OF_LINEAR,
+    *(linear_model.LinearRegression, linear_model.Ridge, linear_model.RidgeCV),
+    *(linear_model.Lasso, linear_model.LassoCV, linear_model.ElasticNet, linear_model.ElasticNetCV),
+    *(linear_model.RidgeClassifier, linear_model.RidgeClassifierCV, LinearSVC),
+}
 
 
 @runtime_checkable
 class WritesOnnx(Protocol):
-    """A classifier that adds its own nodes, and so needs no line in this module."""
+    """A last step that adds its own nodes, and so needs no line in this module."""
 
     def onnx_output(self, features: PendingFeatures) -> str:
-        """Return the tensor of the probabilities."""
+        """Return the tensor of the probabilities, or of a regression's one column."""
 
 
-def add_classifier(name: str, model: Any, features: PendingFeatures) -> str:
-    """Add a fitted classifier to the graph, and return the tensor of its probabilities."""
+def add_head(name: str, model: Any, features: PendingFeatures) -> Output:
+    """Add a fitted classifier or regressor. Any that isn't known here goes to skl2onnx."""
+    graph, kind = features.graph, type(model)  # Not isinstance: a subclass may differ.
     if isinstance(model, StandardizedMember):
-        features.affine = features.affine.rescale(model.mean_, 1 / model.scale_)
+        features = features.rescale(model.mean_, 1 / model.scale_)
     if isinstance(model, WritesOnnx):
-        return model.onnx_output(features)
-    if isinstance(model, DenseLayers):
-        return _dense(model.layers_, features)
-    if isinstance(model, Extractor):
-        return _dense(model.head_, features)
-    if type(model) not in _HEADS:
-        raise refusal(name, model, "use a classifier from make_classifier")
-    return _HEADS[type(model)](model, features)
+        return Output(model.onnx_output(features))
+    if isinstance(model, DenseLayers | Extractor):
+        x = _dense(model.layers_ if isinstance(model, DenseLayers) else model.head_, features)
+        return Output(x if is_regressor(model) else graph.add("Softmax", x))
+    if kind in _HEADS:
+        return Output(_HEADS[kind](model, features))
+    if is_regressor(model):
+        if kind in _LINEAR and np.atleast_2d(model.coef_).shape[0] == 1:
+            return Output(_linear(model, features))
+        return stock.regression(name, model, features)
+    # An SVM's class comes from votes, which its probabilities and margins can contradict.
+    decision = stock.decision(name, model, features) if kind in (SVC, NuSVC) else None
+    if hasattr(model, "predict_proba") and kind not in _SOFTMAX_OF_LINEAR:
+        return Output(stock.probabilities(name, model, features), decision)
+    if not hasattr(model, "decision_function"):
+        return Output(stock.decision(name, model, features))
+    scores = add_margins(name, model, features)
+    if len(model.classes_) == 2:  # A sigmoid is a softmax whose first score is zero.
+        scores = graph.add("Mul", scores, graph.constant([0, 1]))
+    return Output(graph.add("Softmax", scores), decision)
 
 
-def _linear(model: LogisticRegression, features: PendingFeatures) -> str:
-    return _dense(as_layers([model.coef_.T], [model.intercept_]), features)
+def add_margins(name: str, model: Any, features: PendingFeatures) -> str:
+    """Add a classifier's `decision_function`: one column a class, or one for two classes."""
+    if type(model) in _LINEAR:
+        return _linear(model, features)
+    if getattr(model, "decision_function_shape", "") == "ovo" and len(model.classes_) > 2:
+        raise refusal(name, model, "its scores are for pairs; use decision_function_shape='ovr'")
+    return stock.margins(name, model, features)
+
+
+def _linear(model: Any, features: PendingFeatures) -> str:
+    weights = np.atleast_2d(model.coef_).T
+    return features.dense(weights, model.intercept_ + np.zeros(weights.shape[1]))
 
 
 def _dense(layers: Layers, features: PendingFeatures) -> str:
     graph, x = features.graph, features.dense(*layers[0])
     for weights, bias in layers[1:]:
         x = graph.dense(graph.add("Relu", x), weights, bias)
-    return graph.add("Softmax", x)
+    return x
 
 
 def _discriminants(model: Discriminant, features: PendingFeatures) -> str:
@@ -96,11 +130,8 @@ def _neighbors(model: NearestNeighbors, features: PendingFeatures) -> str:
 
 
 def _trees(model: Any, features: PendingFeatures) -> str:
-    from skl2onnx import to_onnx
-
     trees = model.estimator_ if isinstance(model, Member) else model
-    example = np.zeros((1, features.affine.width), np.float32)
-    converted = to_onnx(trees, example, options={"zipmap": False}, target_opset=dict(OPSETS))
+    converted = stock.convert(trees, features.width, zipmap=False)
     if isinstance(model, BoostedTrees):  # Its thresholds lie between bin numbers.
         ensemble = next(node for node in converted.graph.node if node.domain == "ai.onnx.ml")
         lists = {attribute.name: attribute for attribute in ensemble.attribute}
@@ -113,7 +144,6 @@ _HEADS: dict[type, Callable[[Any, PendingFeatures], str]] = {
     Discriminant: _discriminants,
     KernelSVM: _svm,
     NearestNeighbors: _neighbors,
-    **dict.fromkeys([LogisticRegression, LinearDiscriminantAnalysis], _linear),
     **dict.fromkeys([Tree, BaggedTrees, BoostedTrees], _trees),
     **dict.fromkeys([DecisionTreeClassifier, RandomForestClassifier, ExtraTreesClassifier], _trees),
 }

@@ -1,0 +1,1 @@
+"""What a model learns beyond its pipeline: calibration, patients and the unfamiliar."""

@@ -1,0 +1,135 @@
+"""One answer for a patient, from the answers for their images."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+_SHARES = (0.02, 0.0, 0.05, 0.1, 0.2, 0.3)  # The first is the default for a finding.
+_CLEAR_LEAD = 1.5  # Standard errors by which another share must beat the default.
+_NOTHING_FOUND = re.compile(
+    r"(no|non|not|without)([\W_].*|tumou?r|lesion|cancer)?|normal|healthy|negative|neg|none|absent"
+    r"|background|clear|control|false|0(\.0)?",
+    re.IGNORECASE,
+)
+
+
+class Case(NamedTuple):
+    """One patient's held-out images: probabilities, and the true and predicted classes' codes."""
+
+    probabilities: NDArray
+    truth: NDArray
+    predicted: NDArray
+
+    def only(self, images: NDArray) -> "Case":
+        """Return the case with some of its images."""
+        return Case(*(values[images] for values in self))
+
+
+@dataclass(frozen=True)
+class PatientRule:
+    """Average the `share` of a patient's images that look least like the `background` class.
+
+    Every slice shows a tumour's type, so all are averaged. Few show that a tumour is there at all,
+    and an average of all would drown them.
+
+    Attributes
+    ----------
+    background : int or None
+        The position of the class that means "nothing found", if one does.
+    share : float
+        From 0, which is the one most suspect image, to 1.
+    by_slice : bool
+        Whether a patient with a finding also has images of the background class.
+    votes : bool
+        Whether the images' classes decide, rather than their probabilities. That is for a model
+        with a threshold of its own.
+    """
+
+    background: int | None = None
+    share: float = 1.0
+    by_slice: bool = False
+    votes: bool = False
+
+    @classmethod
+    def for_labels(cls, classes: Sequence[Any], patients: Sequence[NDArray] = ()) -> Self:
+        """Return the default for the task, given each patient's true classes if they are known."""
+        named = [i for i, label in enumerate(classes) if _NOTHING_FOUND.fullmatch(str(label))]
+        background = named[0] if len(named) == 1 else None
+        if not len(patients):  # These are the classes that the loader reads from masks.
+            by_slice = sorted(map(str, classes)) == ["no_tumour", "tumour"]
+            return cls(background, _SHARES[0] if by_slice else 1.0, by_slice)
+        counts = np.array([np.bincount(codes, minlength=len(classes)) for codes in patients])
+        has, suspect = counts > 0, background
+        mixed = has.sum(axis=1) > 1
+        if suspect is None or not has[mixed, suspect].any():
+            # It is in every mixed patient, is all that the healthy have, and fills most slices.
+            evidence = counts.sum(axis=0), has[~mixed].sum(axis=0), has[mixed].sum(axis=0)
+            suspect = int(np.lexsort(evidence)[-1])
+        found = counts.sum(axis=1) > counts[:, suspect]
+        telling = found & (counts.sum(axis=1) > 1)  # One image can't be mixed.
+        if telling.any() and has[telling, suspect].mean() > 0.5:
+            return cls(suspect, _SHARES[0], by_slice=True)
+        return cls(background)
+
+    def tuned(self, cases: Sequence[Case]) -> Self:
+        """Return the rule with the share that clearly answers most of these patients rightly."""
+        # Where every patient has a finding, only the made-up ones keep "always yes" from winning.
+        cases = [*cases, *self.without_findings(cases)]
+        cases = [case for case in cases if self.label(case.truth) is not None]
+        if self.background is None or not cases:
+            return self
+        labels = np.array([self.label(case.truth) for case in cases])
+        weights = 1 / np.bincount(labels)[labels]
+
+        def right(share: float) -> NDArray:
+            rule = replace(self, share=share)
+            answers = [rule.answer(case.probabilities, case.predicted)[0] for case in cases]
+            return weights * (answers == labels)
+
+        usual = right(self.share)
+        gains = {share: right(share) - usual for share in _SHARES}
+        clear = [s for s, gain in gains.items() if gain.sum() > _CLEAR_LEAD * np.linalg.norm(gain)]
+        return replace(self, share=max(clear, key=lambda s: gains[s].sum(), default=self.share))
+
+    def without_findings(self, cases: Sequence[Case]) -> list[Case]:
+        """Return each patient who has a finding as if they had only their background images."""
+        masks = ((case, case.truth == self.background) for case in cases if self.by_slice)
+        return [case.only(clear) for case, clear in masks if clear.any() and not clear.all()]
+
+    def label(self, truth: NDArray) -> int | None:
+        """Return a patient's true class from their images', or None if those conflict."""
+        found = truth[truth != self.background] if self.by_slice else truth
+        if not len(found):
+            return self.background
+        return int(found[0]) if (found == found[0]).all() else None
+
+    def answer(self, probabilities: NDArray, predicted: NDArray) -> tuple[int, NDArray]:
+        """Return a patient's class and probabilities, from those of their images."""
+        if self.background is not None:
+            count = max(1, math.ceil(round(self.share * len(probabilities), 6)))
+            suspects = np.argsort(probabilities[:, self.background], kind="stable")[:count]
+            probabilities, predicted = probabilities[suspects], predicted[suspects]
+        mean = probabilities.mean(axis=0)
+        votes = np.bincount(predicted, minlength=len(mean)) if self.votes else 0
+        return int((votes + mean / 2).argmax()), mean
+
+    def describe(self, classes: Sequence[Any]) -> str:
+        """Say in a sentence what the rule does."""
+        how = "vote" if self.votes else "mean"
+        if self.background is None or self.share == 1:
+            return f"A patient's answer is the {how} of all their images."
+        which = f"the {how} of the {self.share:.0%} of their images" if self.share else "the image"
+        return f"A patient's answer is {which} least likely to be {classes[self.background]}."
+
+
+def members(patients: ArrayLike) -> dict[Any, NDArray[np.intp]]:
+    """Return each patient's rows, in order of first appearance."""
+    rows: dict[Any, list[int]] = {}
+    for row, patient in enumerate(np.asarray(patients).tolist()):
+        rows.setdefault(patient, []).append(row)
+    return {patient: np.array(found) for patient, found in rows.items()}

@@ -1,0 +1,1 @@
+"""A fitted pipeline's steps as the nodes of an ONNX graph."""
