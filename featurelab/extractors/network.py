@@ -1,16 +1,17 @@
 """One network at one size, with what is cached about it so that Keras is seldom needed."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from featurelab.base.cache.keys import hash_file, hash_values
 from featurelab.base.errors import InputError
 from featurelab.datasets.scans.preprocessing import Preprocessing
+from featurelab.extractors.backbones.checkpoints import checkpoint_arrays
 from featurelab.extractors.backbones.models import build_backbone
 from featurelab.extractors.backbones.records import BACKBONES, find_backbone
 from featurelab.extractors.backbones.weights import find_weights
@@ -45,13 +46,14 @@ class SizedBackbone:
     source: Any
     behaviour: str = ""
 
-    @classmethod
-    def resolve(cls, backbone: Any, size: int | None, weights: str | Path | None) -> Self:
+    @staticmethod
+    def resolve(backbone: Any, size: int | None, weights: str | Path | None) -> "SizedBackbone":
         """Find the weights of a named backbone, or check a user's model."""
         if isinstance(backbone, str):
-            file = find_weights(backbone, weights)
-            size = find_backbone(backbone).size if size is None else size
-            return cls(backbone, size, hash_file(file) if file else "keras", file)
+            record, file = find_backbone(backbone), find_weights(backbone, weights)
+            kind = TransformerBackbone if record.patch > 1 else SizedBackbone
+            digest = hash_file(file) if file else "keras"
+            return kind(backbone, record.fitted_size(size), digest, file)
         if not isinstance(backbone, import_keras().Model) or weights is not None:
             raise InputError(
                 f"backbone is a {type(backbone).__name__}, with weights={weights!r}. Give a "
@@ -59,7 +61,7 @@ class SizedBackbone:
             )
         size = _input_size(backbone, size)
         digest = hash_values(*backbone.get_weights())
-        return cls(backbone.name, size, digest, backbone, _hash_behaviour(backbone, size))
+        return SizedBackbone(backbone.name, size, digest, backbone, _hash_behaviour(backbone, size))
 
     def check_unchanged(self) -> None:
         """Refuse a model that has trained on, whose features would be cached under the old key."""
@@ -89,6 +91,50 @@ class SizedBackbone:
     def graph(self) -> bytes:
         """Return the ONNX graph from float "planes" to the stages, all with channels first."""
         return cached_bytes(self.key, ".onnx", lambda: exported(self.keras_model()))
+
+    def trunk(self) -> "SizedBackbone":
+        """Return the network whose each stage holds all that the later stages need."""
+        return self
+
+
+@dataclass(frozen=True)
+class TransformerBackbone(SizedBackbone):
+    """A named transformer, which extracts on a CPU without ever loading Keras.
+
+    Attributes
+    ----------
+    as_tokens : bool
+        Whether a stage is one row of all its block's tokens, and not a map of the patches.
+    """
+
+    as_tokens: bool = False
+
+    @property
+    def key(self) -> str:
+        return hash_values(super().key, "tokens") if self.as_tokens else super().key
+
+    def keras_model(self, mixed_precision: bool = False) -> Any:
+        model = _keras_model(replace(self, as_tokens=False), mixed_precision)
+        if not self.as_tokens:
+            return model
+        blocks = [model.get_layer(f"tokens{n + 1}").output for n in range(len(model.outputs))]
+        return import_keras().Model(model.input, blocks)
+
+    def shapes(self) -> list[Shape]:
+        record = find_backbone(self.name)
+        (width, depth, _), side = record.arguments, self.size // record.patch
+        return [(1, 1 + side * side, width) if self.as_tokens else (side, side, width)] * depth
+
+    def graph(self) -> bytes:
+        """Build the graph, which takes no longer than checking a cached one would."""
+        from featurelab.extractors.onnx.transformer import transformer_graph
+
+        with checkpoint_arrays(self.name, self.source, self.size) as arrays:
+            model = transformer_graph(find_backbone(self.name), arrays, self.size, self.as_tokens)
+        return model.SerializeToString()
+
+    def trunk(self) -> SizedBackbone:
+        return replace(self, as_tokens=True)
 
 
 @lru_cache(maxsize=2)

@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from featurelab.base.errors import InputError
+from featurelab.extractors.backbones.checkpoints import checkpoint_arrays
 from featurelab.extractors.backbones.records import Backbone, find_backbone
 from featurelab.extractors.backbones.weights import find_weights
 from featurelab.extractors.quiet import import_keras, silenced
@@ -30,7 +32,8 @@ def build_backbone(name: str, size: int | None = None, weights: str | Path | Non
     name : str
         A key of `BACKBONES`.
     size : int, optional
-        The side of the input; by default, the one that the weights were trained on.
+        The side of the input; by default, `BACKBONES[name].size`. A transformer's is rounded to
+        whole patches.
     weights : str or Path, optional
         A weights file or a folder of them, in place of a download.
 
@@ -42,7 +45,7 @@ def build_backbone(name: str, size: int | None = None, weights: str | Path | Non
     """
     record, file = find_backbone(name), find_weights(name, weights)
     keras = import_keras()
-    size = size or record.size
+    size = record.fitted_size(size)
     with silenced():
         pixels = keras.Input((size, size, 3), name="pixels")
         try:
@@ -60,7 +63,8 @@ def build_backbone(name: str, size: int | None = None, weights: str | Path | Non
         outputs = [keras.layers.Identity(name=f"stage{n}")(x) for n, x in enumerate(stages, 1)]
         model = keras.Model(pixels, outputs, name=name)
     if record.checkpoint and file:
-        _load_checkpoint(keras, model, file, record.checkpoint)
+        with checkpoint_arrays(name, file, size) as arrays:
+            _load_checkpoint(keras, model, arrays)
     return model
 
 
@@ -73,29 +77,15 @@ def _build_stages(keras: Any, record: Backbone, pixels: Any, file: Path | None) 
     return build(x, *record.arguments)
 
 
-def _load_checkpoint(keras: Any, model: Any, file: Path, checkpoint: str) -> None:
-    from safetensors import SafetensorError
-    from safetensors.numpy import load_file
-
+def _load_checkpoint(keras: Any, model: Any, arrays: dict[str, NDArray]) -> None:
     from featurelab.extractors.backbones.blocks import layer_name
 
-    try:
-        arrays = {
-            layer_name(key): array
-            for key, array in load_file(file).items()
-            if not key.startswith(("classifier.", "fc.", "AuxLogits.")) and array.ndim
-        }
-        for layer in model.layers:
-            depthwise = isinstance(layer, keras.layers.DepthwiseConv2D)
-            for variable in layer.weights:
-                array = arrays.pop(f"{layer.name}_{_VARIABLES[variable.name]}")
-                if array.ndim == 4:
-                    array = array.transpose((2, 3, 0, 1) if depthwise else (2, 3, 1, 0))
-                variable.assign(array)
-        if arrays:  # A deeper network of the same family holds every array of a shallower one.
-            raise KeyError(next(iter(arrays)))
-    except (SafetensorError, KeyError, ValueError, TypeError) as error:
-        raise InputError(
-            f"{file} is damaged or doesn't fit {model.name} ({str(error).splitlines()[0]}). "
-            f"Replace it with model.safetensors from timm/{checkpoint}."
-        ) from error
+    keys = {layer_name(key): key for key in arrays}
+    for layer in model.layers:
+        depthwise = isinstance(layer, keras.layers.DepthwiseConv2D)
+        for variable in layer.weights:
+            kind = _VARIABLES.get(variable.name)  # Our own layers name theirs in full.
+            array = arrays.pop(keys[f"{layer.name}_{kind}" if kind else variable.name])
+            if array.ndim == 4:
+                array = array.transpose((2, 3, 0, 1) if depthwise else (2, 3, 1, 0))
+            variable.assign(array)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from featurelab.base.checks import check_choice
 from featurelab.base.errors import InputError
+from featurelab.datasets.scans.preprocessing import Preprocessing
 
 
 class BackboneUnavailableError(InputError):
@@ -23,7 +24,7 @@ class Backbone:
     checkpoint : str or None
         timm's name for the weights, or None where they are Keras's own.
     size : int
-        The side of the images that the checkpoint was trained on.
+        The default side of the images: for a CNN, the one that it was trained on.
     licence : str
         That of the weights, as their publisher gives it.
     mean, std : tuple of float
@@ -40,6 +41,11 @@ class Backbone:
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     patch: int = 1
+
+    def fitted_size(self, size: int | None) -> int:
+        """Return the default size, or the nearest to `size` that holds whole patches."""
+        size = self.size if size is None else Preprocessing(size).size
+        return self.patch * max(1, (size + self.patch // 2) // self.patch)
 
 
 def _efficientnet(checkpoint: str, size: int, width: float, depth: float) -> Backbone:
@@ -69,6 +75,9 @@ BACKBONES = {
     "inception_v3": Backbone(
         "inception", (), "inception_v3.tv_in1k", 299, mean=(0.5,) * 3, std=(0.5,) * 3
     ),
+    "convnext_tiny": Backbone("convnext", (96, (3, 3, 9, 3)), "convnext_tiny.fb_in22k"),
+    "dinov2_small": Backbone("dinov2", (384, 12, 6), "vit_small_patch14_dinov2.lvd142m", patch=14),
+    "dinov2_base": Backbone("dinov2", (768, 12, 12), "vit_base_patch14_dinov2.lvd142m", patch=14),
     "vgg16": _application("vgg16", "VGG16"),
     "vgg19": _application("vgg19", "VGG19"),
     "mobilenet_v2": _application("mobilenet_v2", "MobileNetV2"),

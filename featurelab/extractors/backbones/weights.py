@@ -41,7 +41,7 @@ def _download(checkpoint: str) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub as hub
 
-    repository = f"timm/{checkpoint}"
+    repository = "facebook/dinov2-base" if "vit_base" in checkpoint else f"timm/{checkpoint}"
     cached = hub.try_to_load_from_cache(repository, _FILE)
     if isinstance(cached, str):
         return Path(cached)

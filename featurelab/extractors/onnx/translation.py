@@ -13,10 +13,12 @@ import numpy as np
 import onnx
 
 from featurelab.base.graph import Graph
+from featurelab.extractors.onnx import transformer
 from featurelab.extractors.quiet import import_keras
 
 keras = import_keras()
 _array = keras.ops.convert_to_numpy
+_TRUSTED = ("keras.", "featurelab.extractors.backbones.")  # Other layers may share their names.
 
 
 class UnknownLayerError(Exception):
@@ -54,7 +56,7 @@ def _walk(graph: Graph, model: Any, given: list[Any], inputs: list[Map]) -> list
 
     def visit(layer: Any, *arguments: Any, **options: Any) -> Any:
         tensors, kind = flatten(arguments), type(layer)
-        _known(kind.__module__.startswith("keras.") and all(id(x) in maps for x in tensors))
+        _known(kind.__module__.startswith(_TRUSTED) and all(id(x) in maps for x in tensors))
         _known(all(option is None or option is False for option in flatten(options)))
         _known(getattr(layer, "data_format", "channels_last") == "channels_last")
         sources, result = [maps[id(x)] for x in tensors], layer(*arguments, **options)
@@ -85,6 +87,8 @@ def _activate(graph: Graph, layer: Any, x: str) -> str:
         return x
     if function is functions.silu:
         return graph.add("Mul", x, graph.add("Sigmoid", x))
+    if function is functions.gelu:
+        return transformer.gelu(graph, x)
     operators = {functions.relu: "Relu", functions.sigmoid: "Sigmoid", functions.tanh: "Tanh"}
     _known(function in operators)
     return graph.add(operators[function], x)
@@ -193,6 +197,43 @@ def _grey(graph: Graph, layer: Any, shape: tuple, x: Map) -> str:
     return graph.add("ReduceMean", x.name, axes=[1])
 
 
+def _channels_last(rule: Callable[..., str]) -> Callable[..., str]:
+    """Adapt a rule that wants channels last. The runtime cancels neighbouring transposes."""
+
+    def adapted(graph: Graph, layer: Any, shape: tuple, x: Map) -> str:
+        result = rule(graph, layer, shape, transformer.channels_last(graph, x.name))
+        return transformer.channels_first(graph, result)
+
+    return adapted
+
+
+@_channels_last
+def _layer_norm(graph: Graph, layer: Any, shape: tuple, x: str) -> str:
+    _known(np.ravel(layer.axis).tolist() in ([-1], [3]) and layer.scale and layer.center)
+    _known(not getattr(layer, "rms_scaling", False))
+    return transformer.layer_norm(graph, x, _array(layer.gamma), _array(layer.beta), layer.epsilon)
+
+
+@_channels_last
+def _tokens(graph: Graph, layer: Any, shape: tuple, x: str) -> str:
+    return transformer.tokens(graph, x, *layer.get_weights())
+
+
+@_channels_last
+def _self_attention(graph: Graph, layer: Any, shape: tuple, x: str) -> str:
+    return transformer.self_attention(graph, x, layer.get_weights(), layer.heads, shape[2])
+
+
+@_channels_last
+def _perceptron(graph: Graph, layer: Any, shape: tuple, x: str) -> str:
+    return transformer.perceptron(graph, x, layer.get_weights())
+
+
+@_channels_last
+def _patch_map(graph: Graph, layer: Any, shape: tuple, x: str) -> str:
+    return transformer.patch_map(graph, x, shape[1], shape[0])
+
+
 # Each takes the graph, the layer, the shape of its result and its inputs.
 _RULES: dict[str, Callable[..., str]] = {
     **dict.fromkeys(("Activation", "Dropout", "Identity", "SpatialDropout2D"), _same),
@@ -204,11 +245,16 @@ _RULES: dict[str, Callable[..., str]] = {
     "Concatenate": _concatenate,
     "GlobalAveragePooling2D": lambda graph, layer, shape, x: graph.add("GlobalAveragePool", x.name),
     "GlobalMaxPooling2D": lambda graph, layer, shape, x: graph.add("GlobalMaxPool", x.name),
+    "LayerNormalization": _layer_norm,
     "MaxPooling2D": partial(_pool, "MaxPool"),
     "Mean": _grey,
     "Multiply": partial(_merge, "Mul"),
     "Normalization": _normalize,
+    "PatchMap": _patch_map,
+    "Perceptron": _perceptron,
     "ReLU": _relu,
     "Rescaling": lambda graph, layer, shape, x: _scale(graph, x, layer.scale, layer.offset),
+    "SelfAttention": _self_attention,
+    "Tokens": _tokens,
     "ZeroPadding2D": _pad,
 }

@@ -35,6 +35,12 @@ class Branch:
         return self.frozen < len(self.shapes)
 
     @property
+    def prefix(self) -> SizedBackbone:
+        """The network whose last frozen stage gives the tail, or else the head, its input."""
+        assert self.network
+        return self.network.trunk() if self.trains else self.network
+
+    @property
     def key(self) -> list[Any]:
         """All that decides its values before training."""
         return [self.network.key if self.network else SMALL_CNN, self.size, self.frozen]
@@ -55,6 +61,25 @@ class Branch:
         # The original's name is taken by the prefix, in a model that holds both.
         return keras.Model(tail.inputs[0], tail.outputs)
 
+    def _joint(self) -> Any:
+        """Return the tensor of a named network through which all later stages are reached."""
+        model = self.prefix.keras_model()
+        if self.prefix is self.network:
+            return model.get_layer(f"stage{self.frozen}").input
+        return model.outputs[self.frozen - 1]
+
+    def frozen_stages(self, pixels: Any) -> tuple[list[Any], Any]:
+        """Apply the stages that don't train, and return their maps and the tail's input."""
+        if not self.network or not self.frozen:
+            return [], pixels
+        keras, model = import_keras(), self.network.keras_model()
+        if self.prefix is self.network:
+            maps = keras.tree.flatten(model(pixels))[: self.frozen]
+            return maps, maps[-1]
+        outputs = [*model.outputs[: self.frozen], self._joint()]
+        *maps, joint = keras.Model(model.input, outputs)(pixels)
+        return maps, joint
+
     def _cut(self) -> Any:
         assert self.network
         keras, model = import_keras(), self.network.keras_model()
@@ -62,9 +87,7 @@ class Branch:
             return model
         try:
             if not isinstance(self.network.source, keras.Model):
-                return keras.Model(
-                    model.get_layer(f"stage{self.frozen}").input, model.outputs[self.frozen :]
-                )
+                return keras.Model(self._joint(), model.outputs[self.frozen :])
             stages = self.network.source.outputs
             start = keras.Input(self.shapes[self.frozen - 1])
             maps = keras.Model(stages[self.frozen - 1], stages[self.frozen :])(start)
@@ -142,14 +165,12 @@ class TunedBackbone(SizedBackbone):
         pixels, stages = keras.Input((self.size, self.size, 3)), []
         weights = iter(self.source.weights)
         for branch in self.source.branches:
-            maps = [pixels]
-            if branch.frozen:
-                maps += keras.tree.flatten(branch.network.keras_model()(pixels))[: branch.frozen]
+            maps, joint = branch.frozen_stages(pixels)
             if branch.trains:
                 tail = branch.tail(np.random.default_rng(0))
                 tail.set_weights([next(weights) for _ in tail.weights])
-                maps += keras.tree.flatten(tail(maps[-1]))
-            stages += maps[1:]
+                maps += keras.tree.flatten(tail(joint))
+            stages += maps
         return keras.Model(pixels, stages)
 
     def graph(self) -> bytes:
