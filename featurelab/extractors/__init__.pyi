@@ -1,3 +1,4 @@
+from .attention.estimator import AttentionExtractor as AttentionExtractor
 from .backbones.models import build_backbone as build_backbone
 from .backbones.records import BACKBONES as BACKBONES
 from .frozen import CNNExtractor as CNNExtractor

@@ -2,6 +2,7 @@
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +22,14 @@ from featurelab.extractors.streaming import Images, stream_features
 
 # These decide where and how fast features are made. The weights count by their content instead.
 _NOT_RESULTS = {"store", "n_jobs", "verbose", "weights"}
+_EXAMPLES, _EXAMPLE_ARRAYS = 400, 100
 
 
 class ImageExtractor(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
     """The base of the transformers from images to features.
 
-    A subclass's `fit` sets `extraction_` and, if it learns, `training_keys_`.
+    A subclass's `fit` calls `_record_images`, and sets `extraction_` and, if it learns,
+    `training_keys_`.
 
     Attributes
     ----------
@@ -36,6 +39,10 @@ class ImageExtractor(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         The network, its preprocessing and its columns.
     training_keys_ : frozenset of str
         The content keys of the images that it has learned from.
+    scan_layout_ : ScanLayout or None
+        How the scans given to `fit` were read, if they were references that agree on it.
+    examples_ : list
+        Some of those images, from which export learns what is familiar. A pickle has none.
     """
 
     learns = False
@@ -80,15 +87,20 @@ class ImageExtractor(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
     @staticmethod
     def transform_together(extractors: Sequence["ImageExtractor"], X: Any) -> list[np.ndarray]:
         """Return what each fitted extractor's `transform` would, decoding each image only once."""
-        images, start = as_images(X), 0
-        extractions = [extractor._fitted() for extractor in extractors]
+        images = as_images(X)
+        pairs = zip(ImageExtractor._extract(extractors, images), extractors, strict=True)
+        return [mark(features, extractor.memorised(images)) for features, extractor in pairs]
+
+    @staticmethod
+    def _extract(extractors: Sequence["ImageExtractor"], images: Images) -> list[np.ndarray]:
+        extractions, start = [extractor._fitted() for extractor in extractors], 0
         matrices = [np.empty((len(images), e.width), np.float32) for e in extractions]
         verbose = any(extractor.verbose for extractor in extractors)
         for chunks in stream_features(extractions, images, extractors[0].n_jobs, verbose):
-            for matrix, chunk in zip(matrices, chunks, strict=True):
-                matrix[start : start + len(chunk)] = chunk
+            for matrix, extraction, rows in zip(matrices, extractions, chunks, strict=True):
+                matrix[start : start + len(rows)] = extraction.unpack(rows)
             start += len(chunks[0])
-        return [mark(m, e.memorised(images)) for m, e in zip(matrices, extractors, strict=True)]
+        return matrices
 
     def memorised(self, X: Any) -> np.ndarray:
         """Tell, for each image of `X`, whether `fit` learned from it, whatever its path."""
@@ -130,6 +142,21 @@ class ImageExtractor(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         if not numbers or chosen.min() < 0 or chosen.max() >= width:
             raise InputError(f"columns must list at least one whole number from 0 to {width - 1}.")
         return self.extraction_.onnx_graph(chosen)
+
+    def _record_images(self, images: Images, y: Any, groups: ArrayLike | None) -> None:
+        """Keep what predicting and exporting need to know of `fit`'s images. None is decoded."""
+        layouts = {getattr(image, "layout", None) for image in images}
+        self.scan_layout_ = layouts.pop() if len(layouts) == 1 else None
+        arrays = any(isinstance(image, np.ndarray) for image in images)
+        count = min(len(images), _EXAMPLE_ARRAYS if arrays else _EXAMPLES)
+        rows = np.linspace(0, len(images) - 1, count).astype(int)
+        # A view would keep the caller's whole stack alive.
+        self.examples_ = [copy(images[row]) if arrays else images[row] for row in rows]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the examples: pickles get shared, and must hold no scan or patient's name."""
+        state = super().__getstate__()
+        return state | {"examples_": []} if "examples_" in state else state
 
     def _fitted(self) -> Extraction:
         check_is_fitted(self)

@@ -67,9 +67,26 @@ class Extraction:
         return cls(network, steps, blocks, store, runtime, batch_size, mixed_precision)
 
     @property
+    def widths(self) -> list[int]:
+        """The number of columns that each block gives."""
+        return [block.width for block in self.blocks]
+
+    @property
     def width(self) -> int:
         """The number of columns."""
-        return sum(block.width for block in self.blocks)
+        return sum(self.widths)
+
+    def new_rows(self, count: int) -> np.ndarray:
+        """Return room for so many images' rows, as the store holds them."""
+        return np.empty((count, self.width), np.float32)
+
+    def pack(self, outputs: np.ndarray) -> np.ndarray:
+        """Turn what the runner gives into the store's rows."""
+        return outputs
+
+    def unpack(self, rows: np.ndarray) -> np.ndarray:
+        """Turn the store's rows into features."""
+        return rows
 
     def feature_names(self) -> list[str]:
         """Name each column by its backbone, stage, pooling and channel."""
@@ -97,7 +114,11 @@ class Extraction:
         """Return the ONNX graph from preprocessed images to these columns."""
         from featurelab.extractors.onnx.graphs import feature_graph
 
-        return feature_graph(self.network.graph(), self.preprocessing.size, self.blocks, columns)
+        return feature_graph(self, columns)
+
+    def add_features(self, graph: Any, maps: str, index: int) -> str:
+        """Add one block's columns to a `Graph`, given its stage's maps."""
+        return graph.add("Flatten", self.blocks[index].pooling.apply(graph.add, maps))
 
     def runner(self) -> Runner:
         """Load the network. The last few stay loaded, for the next fold or prediction."""

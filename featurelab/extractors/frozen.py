@@ -55,9 +55,12 @@ class CNNExtractor(ImageExtractor):
         What turns an image's pixels into the network's input.
     n_stages_ : int
         The number of the network's stages.
+    scan_layout_ : ScanLayout or None
+        How the scans given to `fit` were read.
 
     See Also
     --------
+    AttentionExtractor : Learns where in the frozen network's map to pool.
     FineTunedCNN : Trains the network on the images.
 
     Examples
@@ -104,9 +107,19 @@ class CNNExtractor(ImageExtractor):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any = None, y: Any = None) -> Self:
-        """Check the parameters and find the weights. `X` and `y` are ignored."""
+    def fit(self, X: Any = None, y: Any = None, groups: Any = None) -> Self:
+        """Check the parameters and find the weights. No image is read.
+
+        Parameters
+        ----------
+        X : sequence of length n_images, optional
+            The training images. How they were laid out is noted, and later scans must match it.
+        y, groups : array-like of shape (n_images,), optional
+            With `y`, as in a Pipeline, later images of the same patients bring a warning, unless
+            `groups` differs from the patients that the references carry.
+        """
         self.extraction_ = self._resolve()
+        self._record_images([] if X is None else as_images(X), y, groups)
         return self
 
     def prepare(self, X: Any) -> None:

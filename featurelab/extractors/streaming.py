@@ -18,7 +18,7 @@ from featurelab.extractors.runtimes.decoders import decoders
 
 # A chunk is one piece of the store, and so the most that a kill can lose.
 _CHUNK_ROWS = 128
-_CHUNK_BYTES = 32 << 20
+_CHUNK_VALUES = 8 << 20
 
 Images = Sequence[Any] | np.ndarray
 # For each extraction that needs an image: its preprocessing, and its runner's `each`.
@@ -31,7 +31,7 @@ def stream_features(
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> Iterator[list[np.ndarray]]:
-    """Yield the next rows of each extraction's features, decoding each image at most once.
+    """Yield each extraction's next rows, as it stores them, decoding each image at most once.
 
     Raises
     ------
@@ -42,7 +42,7 @@ def stream_features(
     for extraction in extractions:
         extraction.network.check_unchanged()
     stores = [extraction.pieces() for extraction in extractions]
-    step = max(1, min(_CHUNK_ROWS, _CHUNK_BYTES // sum(4 * e.width for e in extractions)))
+    step = max(1, min(_CHUNK_ROWS, _CHUNK_VALUES // sum(e.new_rows(1).size for e in extractions)))
     title = " + ".join(extraction.network.name for extraction in extractions)
     faults: list[str] = []
     started: deque[_Chunk] = deque()
@@ -81,7 +81,7 @@ class _Chunk:
     ) -> None:
         self.extractions, self.stores, self.images = extractions, stores, images
         self.keys = [_key(image) for image in images] if any(stores) else []
-        self.rows = [np.empty((len(images), e.width), np.float32) for e in extractions]
+        self.rows = [extraction.new_rows(len(images)) for extraction in extractions]
         self.missing = np.ones((len(extractions), len(images)), dtype=bool)
         for which, store in enumerate(stores):
             if store:
@@ -115,12 +115,13 @@ class _Chunk:
             new = [index for index, result in results.items() if which in result]
             if not new:
                 continue
-            rows = self.rows[which][new] = runner.batch([results[index][which] for index in new])
-            if not np.isfinite(rows).all():
+            outputs = runner.batch([results[index][which] for index in new])
+            if not np.isfinite(outputs).all():
                 raise InputError(
                     f"{self.extractions[which].network.name} gave features that aren't finite. "
                     "Check its weights, and turn mixed precision off if it is on."
                 )
+            rows = self.rows[which][new] = self.extractions[which].pack(outputs)
             if store := self.stores[which]:
                 store.write([self.keys[index] for index in new], rows)
         return self.rows

@@ -1,5 +1,6 @@
 """A cache of fixed-width rows, in HDF5 files that never change once they have their name."""
 
+import errno
 import io
 import uuid
 import zlib
@@ -7,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import h5py
 import numpy as np
@@ -15,6 +17,20 @@ from featurelab.base.atomic import atomic_file
 
 # What h5py raises for a damaged file depends on where the damage lies.
 DAMAGE = (OSError, KeyError, ValueError, RuntimeError, IndexError, TypeError)
+
+
+class Place(NamedTuple):
+    """Where a row's bytes lie."""
+
+    piece: Path
+    offset: int
+
+    def read_into(self, row: np.ndarray) -> None:
+        """Fill `row`, far sooner than HDF5 would, and without its lock or the checksum."""
+        with self.piece.open("rb") as file:
+            file.seek(self.offset)
+            if file.readinto(row.data) < row.nbytes:
+                raise OSError(errno.EIO, "The store was cut short while in use", str(self.piece))
 
 
 class PieceStore:
@@ -28,10 +44,12 @@ class PieceStore:
     ----------
     folder : str or Path
         Made on the first write. Use one folder for each kind of row.
+    writable : bool, default=True
+        If not, `write` does nothing.
     """
 
-    def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder)
+    def __init__(self, folder: str | Path, writable: bool = True) -> None:
+        self.folder, self.writable = Path(folder), writable
         self._indexed: set[Path] = set()
         self._places: dict[bytes, tuple[Path, int]] = {}
 
@@ -56,9 +74,18 @@ class PieceStore:
                 out[targets], found[targets] = rows, True
         return found
 
+    def locate(self, keys: Sequence[str]) -> list[Place]:
+        """Find rows that `read` has just verified or `write` has added, to read them many times."""
+        self._index_new_pieces()
+        if not all(key.encode() in self._places for key in keys):
+            raise OSError(errno.ENOENT, "The store was emptied while in use", str(self.folder))
+        places = [self._places[key.encode()] for key in keys]
+        layouts = {piece: _layout(piece) for piece in {piece for piece, _ in places}}
+        return [Place(piece, layouts[piece][0] + row * layouts[piece][1]) for piece, row in places]
+
     def write(self, keys: Sequence[str], rows: np.ndarray) -> None:
         """Store `rows[i]` under `keys[i]`, as one new piece."""
-        if not len(keys):
+        if not len(keys) or not self.writable:
             return
         encoded = [key.encode() for key in keys]
         # HDF5 recovers badly from a failed write, so it works in memory and Python does the rest.
@@ -86,6 +113,13 @@ class PieceStore:
         if not getattr(error, "errno", None):
             with suppress(OSError):
                 piece.unlink()
+
+
+def _layout(piece: Path) -> tuple[int, int]:
+    """Return where a piece's rows start, and the bytes in each."""
+    with h5py.File(piece, locking=False) as file:
+        rows = file["rows"]
+        return rows.id.get_offset(), rows.nbytes // len(rows)
 
 
 def _read_rows(piece: Path, numbers: np.ndarray, keys: list[bytes]) -> np.ndarray:

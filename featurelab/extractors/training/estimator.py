@@ -2,26 +2,24 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 
 from featurelab.base.cache.keys import identity
-from featurelab.base.dense import dense_probabilities
-from featurelab.base.errors import InputError
 from featurelab.base.groups.fitting import resolve_groups
 from featurelab.base.groups.splits import group_codes
 from featurelab.datasets.scans.pixels import image_key
 from featurelab.datasets.scans.preprocessing import Preprocessing
-from featurelab.extractors.base import ImageExtractor, as_images
+from featurelab.extractors.base import as_images
 from featurelab.extractors.columns import plan_blocks
 from featurelab.extractors.extraction import Extraction, runs_in_keras
+from featurelab.extractors.learning import LearningExtractor, pick
 from featurelab.extractors.runtimes.keras import has_gpu
 from featurelab.extractors.streaming import Images
 from featurelab.extractors.training.augmentation import resolve_views
@@ -37,10 +35,8 @@ from featurelab.extractors.training.schedule import Schedule
 _VERSION = 1
 _INFERENCE_BATCH = 32
 
-Part = TypeVar("Part", Head, Schedule)
 
-
-class FineTunedCNN(ClassifierMixin, ImageExtractor):
+class FineTunedCNN(LearningExtractor):
     """A network trained on the images. It predicts their classes, and extracts their features.
 
     Parameters
@@ -118,12 +114,13 @@ class FineTunedCNN(ClassifierMixin, ImageExtractor):
         The rows that were set aside.
     head_ : list of (weights, bias)
         From `transform`'s features to logits, with a ReLU between each two layers.
-    extraction_, preprocessing_, n_stages_
+    extraction_, preprocessing_, n_stages_, scan_layout_
         As for `CNNExtractor`.
 
     See Also
     --------
-    CNNExtractor : Leaves the network frozen.
+    AttentionExtractor : Leaves the network frozen, and learns where to pool, in seconds.
+    CNNExtractor : Learns nothing.
     featurelab.evaluation.BayesianSearch : Chooses these parameters.
 
     Examples
@@ -138,10 +135,6 @@ class FineTunedCNN(ClassifierMixin, ImageExtractor):
     >>> network.memorised(images[18:22]).tolist()
     [True, True, False, False]
     """
-
-    __metadata_request__fit = {"groups": True}  # noqa: RUF012
-
-    learns = True
 
     def __init__(
         self,
@@ -230,13 +223,13 @@ class FineTunedCNN(ClassifierMixin, ImageExtractor):
         y : array-like of shape (n_images,)
             Each image's class.
         groups : array-like of shape (n_images,), optional
-            By default, those that the image references carry.
+            Each image's patient. By default, those that the image references carry.
         on_epoch : callable, optional
             Gets each epoch's entries of `history_`, including those from before a resumption.
         """
         started = time.perf_counter()
         options = self.get_params(deep=False)
-        head, schedule = _pick(Head, options), _pick(Schedule, options)
+        head, schedule = pick(Head, options), pick(Schedule, options)
         images = as_images(X)
         labels = resolve_classes(y, len(images), self.class_weight)
         seed = int(check_random_state(self.random_state).randint(2**31))
@@ -261,6 +254,7 @@ class FineTunedCNN(ClassifierMixin, ImageExtractor):
 
         self.classes_, self.validation_rows_ = labels.classes, split[1]
         self.training_keys_ = frozenset(keys)
+        self._record_images(images, y, groups)
         network = TunedBackbone.of(inputs.branches, state.tails)
         self.extraction_ = replace(extraction, network=network)
         self._record(state, last, schedule)
@@ -302,27 +296,3 @@ class FineTunedCNN(ClassifierMixin, ImageExtractor):
         first = np.zeros((len(read), state.head[0].shape[1]), np.float32)
         first[read] = state.head[0]
         self.head_ = list(zip([first, *state.head[2::2]], state.head[1::2], strict=True))
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Return each image's probability of each of `classes_`."""
-        features = np.asarray(self.transform(X))
-        return dense_probabilities(self.head_, features)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Return each image's likeliest class."""
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[likeliest]
-
-    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return the accuracy on held-out images. Training images are refused."""
-        if seen := self.memorised(X).sum():
-            raise InputError(
-                f"The network was trained on {seen} of these images, so they aren't held out. "
-                "Score other patients' images, or use featurelab.evaluate."
-            )
-        return super().score(X, y, sample_weight)
-
-
-def _pick(kind: type[Part], options: Mapping[str, Any]) -> Part:
-    """Make a dataclass from the parameters that share its fields' names."""
-    return kind(*(options[field.name] for field in fields(kind)))

@@ -14,6 +14,7 @@ from featurelab.base.groups.splits import GroupedFolds, Split
 from featurelab.extractors.training.schedule import Schedule
 
 _VALIDATION = 0.1
+_HEAVIEST = 1e12
 
 
 class Labels(NamedTuple):
@@ -24,12 +25,17 @@ class Labels(NamedTuple):
     weights: np.ndarray
 
 
-def resolve_classes(y: Any, n_images: int, class_weight: Any) -> Labels:
-    """Check the labels of so many images, and an estimator's `class_weight`."""
-    if np.shape(y)[:1] != (n_images,):
+def check_length(y: Any, n_images: int) -> None:
+    """Refuse a target that doesn't have one row for each of so many images, or has none."""
+    if not n_images or np.shape(y)[:1] != (n_images,):
         raise InputError(
             f"y has shape {np.shape(y)}; give one label for each of {n_images} images."
         )
+
+
+def resolve_classes(y: Any, n_images: int, class_weight: Any) -> Labels:
+    """Check the labels of so many images, and an estimator's `class_weight`."""
+    check_length(y, n_images)
     try:
         check_classification_targets(y := column_or_1d(y))
         classes, codes = np.unique(y, return_inverse=True)
@@ -41,8 +47,9 @@ def resolve_classes(y: Any, n_images: int, class_weight: Any) -> Labels:
         valid = set(class_weight) <= set(classes)
         require("class_weight", class_weight, valid, f"weights for some of {classes.tolist()}")
         for weight in class_weight.values():
-            check_number("class_weight", weight, 0, np.inf)
+            check_number("class_weight", weight, 0, _HEAVIEST)
         class_weight = {code: class_weight.get(label, 1) for code, label in enumerate(classes)}
+        require("class_weight", class_weight, any(class_weight.values()), "some weight above 0")
     else:
         valid = class_weight in (None, "balanced")
         require("class_weight", class_weight, valid, '"balanced", or a dict from class to weight')

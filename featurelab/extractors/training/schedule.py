@@ -71,15 +71,18 @@ class Schedule:
             return self.learning_rate * _PLATEAU_FACTOR**cuts
         if self.schedule == "constant":
             return self.learning_rate
-        if progress < _WARM_UP:
-            return self.learning_rate * progress / _WARM_UP
-        return (
-            self.learning_rate * math.cos(math.pi / 2 * (progress - _WARM_UP) / (1 - _WARM_UP)) ** 2
-        )
+        return self.learning_rate * one_cycle(progress)
 
     def stops(self, losses: list[float]) -> bool:
         """Tell whether a phase ends early, after these validation losses."""
         return self.patience in _waits(losses)
+
+
+def one_cycle(progress: float) -> float:
+    """Return the share of the highest rate: it rises, then falls to zero as `progress` nears 1."""
+    if progress < _WARM_UP:
+        return progress / _WARM_UP
+    return math.cos(math.pi / 2 * (progress - _WARM_UP) / (1 - _WARM_UP)) ** 2
 
 
 def _waits(losses: list[float]) -> list[int]:

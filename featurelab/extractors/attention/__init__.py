@@ -1,0 +1,1 @@
+"""Learning where in a frozen network's map to pool."""
