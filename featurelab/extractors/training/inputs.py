@@ -68,13 +68,12 @@ class Inputs:
         return [self._prefix(b, pixels, keep) if b.frozen else pixels for b in self.branches]
 
     def _prefix(self, branch: Branch, pixels: np.ndarray, keep: bool) -> np.ndarray:
-        assert branch.network
         pooling = "flatten" if branch.trains else self.pooling
         prefix = replace(
             self.extraction,
-            network=branch.network,
+            network=branch.prefix,
             preprocessing=Preprocessing(branch.size),
-            blocks=plan_blocks(branch.shapes, [branch.frozen], pooling),
+            blocks=plan_blocks(branch.prefix.shapes(), [branch.frozen], pooling),
             store=self.extraction.store if keep else None,
         )
         chunks = stream_features([prefix], pixels, self.n_jobs)

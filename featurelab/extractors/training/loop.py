@@ -180,7 +180,7 @@ def _pool(branch: Branch, tail: Any, pooling: str) -> tuple[Any, Any]:
         features = keras.Input((sum(block.width for block in blocks),))
         return features, features
     if branch.frozen:
-        rows, columns, channels = branch.shapes[branch.frozen - 1]
+        rows, columns, channels = branch.prefix.shapes()[branch.frozen - 1]
         start = keras.Input((channels * rows * columns,))
         x = keras.layers.Permute((2, 3, 1))(keras.layers.Reshape((channels, rows, columns))(start))
     else:
