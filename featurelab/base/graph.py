@@ -10,6 +10,7 @@ from onnx import TensorProto, compose, helper, numpy_helper
 
 OPSETS = {"": 17, "ai.onnx.ml": 3}
 _IR_VERSION = 8
+_AXES_AS_INPUT = 18  # The opset from which a reduction takes its axes as an input.
 
 
 class Graph:
@@ -18,6 +19,7 @@ class Graph:
     def __init__(self) -> None:
         self.proto = onnx.GraphProto(name="featurelab")
         self._count = 0
+        self._opsets, self._ir_version = dict(OPSETS), _IR_VERSION
 
     def _name(self, kind: str) -> str:
         self._count += 1
@@ -58,11 +60,29 @@ class Graph:
         self.proto.node.append(helper.make_node("Identity", [x], [inner.input[0].name]))
         self.proto.node.extend(inner.node)
         self.proto.initializer.extend(inner.initializer)
+        for opset in model.opset_import:
+            self._opsets[opset.domain] = max(opset.version, self._opsets.get(opset.domain, 0))
+        self._ir_version = max(self._ir_version, model.ir_version)
         return inner.output[-1].name
 
     def finish(self) -> onnx.ModelProto:
-        """Return the model."""
-        opsets = [helper.make_opsetid(domain, version) for domain, version in OPSETS.items()]
+        """Return the model, in the latest opset of any that was embedded."""
+        if self._opsets[""] >= _AXES_AS_INPUT:
+            for node in self.proto.node:
+                self._update(node)
+        opsets = [helper.make_opsetid(*opset) for opset in self._opsets.items()]
         return helper.make_model(
-            self.proto, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="featurelab"
+            self.proto,
+            opset_imports=opsets,
+            ir_version=self._ir_version,
+            producer_name="featurelab",
         )
+
+    def _update(self, node: onnx.NodeProto) -> None:
+        """Rewrite a node whose form changed after our opset. ONNX converts only whole graphs."""
+        attributes = {attribute.name: attribute for attribute in node.attribute}
+        if node.op_type.startswith("Reduce") and "axes" in attributes:
+            node.input.append(self.constant(attributes["axes"].ints, np.int64))
+            node.attribute.remove(attributes["axes"])
+        if node.op_type == "Split" and len(node.input) == 1 and "num_outputs" not in attributes:
+            node.attribute.append(helper.make_attribute("num_outputs", len(node.output)))

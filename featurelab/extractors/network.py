@@ -4,17 +4,17 @@ import json
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from featurelab.base.cache.keys import hash_file, hash_values
+from featurelab.base.cache.keys import hash_values
 from featurelab.base.errors import InputError
 from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.extractors.backbones.checkpoints import checkpoint_arrays
 from featurelab.extractors.backbones.models import build_backbone
 from featurelab.extractors.backbones.records import BACKBONES, find_backbone
-from featurelab.extractors.backbones.weights import find_weights
+from featurelab.extractors.backbones.weights import find_weights, is_onnx, weights_digest
 from featurelab.extractors.onnx.caching import cached_bytes, exported
 from featurelab.extractors.quiet import import_keras
 
@@ -38,6 +38,8 @@ class SizedBackbone:
         The weights file, the user's model, or None for weights that Keras fetches.
     behaviour : str
         For the user's model, a hash that stands in for the architecture.
+    in_keras_too : bool
+        Whether Keras can run it, and train it.
     """
 
     name: str
@@ -45,28 +47,38 @@ class SizedBackbone:
     digest: str
     source: Any
     behaviour: str = ""
+    in_keras_too: ClassVar[bool] = True
 
     @staticmethod
     def resolve(backbone: Any, size: int | None, weights: str | Path | None) -> "SizedBackbone":
-        """Find the weights of a named backbone, or check a user's model."""
+        """Find the weights of a named backbone, or check a user's model or ONNX file."""
+        if is_onnx(backbone):
+            return OnnxBackbone.read(backbone, size)
         if isinstance(backbone, str):
             record, file = find_backbone(backbone), find_weights(backbone, weights)
             kind = TransformerBackbone if record.patch > 1 else SizedBackbone
-            digest = hash_file(file) if file else "keras"
+            digest = weights_digest(file) if file else "keras"
             return kind(backbone, record.fitted_size(size), digest, file)
         if not isinstance(backbone, import_keras().Model) or weights is not None:
             raise InputError(
                 f"backbone is a {type(backbone).__name__}, with weights={weights!r}. Give a "
-                "backbone's name, or a keras.Model that already holds its weights."
+                "backbone's name, an .onnx file, or a keras.Model that already holds its weights."
             )
         size = _input_size(backbone, size)
         digest = hash_values(*backbone.get_weights())
         return SizedBackbone(backbone.name, size, digest, backbone, _hash_behaviour(backbone, size))
 
     def check_unchanged(self) -> None:
-        """Refuse a model that has trained on, whose features would be cached under the old key."""
-        if self.behaviour and hash_values(*self.source.get_weights()) != self.digest:
-            raise InputError(f"The weights of {self.name} have changed; fit the extractor again.")
+        """Refuse weights that have changed, whose features would be cached under the old key."""
+        digest = self.digest
+        if self.behaviour:
+            digest = hash_values(*self.source.get_weights())
+        elif isinstance(self.source, Path):
+            digest = weights_digest(self.source) if self.source.is_file() else ""
+        if digest != self.digest:
+            raise InputError(
+                f"The weights of {self.name} have changed or gone; fit the extractor again."
+            )
 
     @property
     def key(self) -> str:
@@ -82,14 +94,17 @@ class SizedBackbone:
 
     def shapes(self) -> list[Shape]:
         """Return the rows, columns and channels of each stage."""
+        content = cached_bytes(self.key, ".json", lambda: json.dumps(self._measure()).encode())
+        return [tuple(shape) for shape in json.loads(content)]
 
-        def measure() -> bytes:
-            return json.dumps([stage.shape[1:] for stage in self.keras_model().outputs]).encode()
+    def _measure(self) -> list[Shape]:
+        return [stage.shape[1:] for stage in self.keras_model().outputs]
 
-        return [tuple(shape) for shape in json.loads(cached_bytes(self.key, ".json", measure))]
+    def graph(self, depth: int | None = None) -> bytes:
+        """Return the ONNX graph from float "planes" to the stages, all with channels first.
 
-    def graph(self) -> bytes:
-        """Return the ONNX graph from float "planes" to the stages, all with channels first."""
+        The stages after the first `depth` may be left out.
+        """
         return cached_bytes(self.key, ".onnx", lambda: exported(self.keras_model()))
 
     def trunk(self) -> "SizedBackbone":
@@ -125,16 +140,57 @@ class TransformerBackbone(SizedBackbone):
         (width, depth, _), side = record.arguments, self.size // record.patch
         return [(1, 1 + side * side, width) if self.as_tokens else (side, side, width)] * depth
 
-    def graph(self) -> bytes:
+    def graph(self, depth: int | None = None) -> bytes:
         """Build the graph, which takes no longer than checking a cached one would."""
         from featurelab.extractors.onnx.transformer import transformer_graph
 
+        self.check_unchanged()
+        record, depth = find_backbone(self.name), depth or len(self.shapes())
         with checkpoint_arrays(self.name, self.source, self.size) as arrays:
-            model = transformer_graph(find_backbone(self.name), arrays, self.size, self.as_tokens)
+            model = transformer_graph(record, arrays, self.size, depth, self.as_tokens)
         return model.SerializeToString()
 
     def trunk(self) -> SizedBackbone:
         return replace(self, as_tokens=True)
+
+
+@dataclass(frozen=True)
+class OnnxBackbone(SizedBackbone):
+    """A user's ONNX file. Each of its outputs is a stage."""
+
+    in_keras_too = False
+
+    @classmethod
+    def read(cls, path: str | Path, size: int | None) -> "OnnxBackbone":
+        """Check the file, and name the network after it."""
+        from featurelab.extractors.onnx.importing import input_size
+
+        file = Path(str(find_weights(path)))
+        return cls(file.stem, input_size(file, size), weights_digest(file), file)
+
+    @property
+    def key(self) -> str:
+        return hash_values(_VERSION, "onnx", self.size, self.digest)
+
+    def keras_model(self, mixed_precision: bool = False) -> Any:
+        raise InputError(
+            f"{self.source} is an ONNX file, which Keras can neither run nor train. Use it frozen, "
+            'with runtime="onnx", or give a named backbone or a keras.Model.'
+        )
+
+    def _measure(self) -> list[Shape]:
+        outputs = self._import().graph.output
+        shapes = ([dim.dim_value for dim in x.type.tensor_type.shape.dim] for x in outputs)
+        return [(rows, columns, channels) for _, channels, rows, columns in shapes]
+
+    def graph(self, depth: int | None = None) -> bytes:
+        return self._import().SerializeToString()
+
+    def _import(self) -> Any:
+        from featurelab.extractors.onnx.importing import import_stages
+
+        self.check_unchanged()
+        return import_stages(self.source, self.size)
 
 
 @lru_cache(maxsize=2)

@@ -18,13 +18,13 @@ from featurelab.extractors.backbones.records import Backbone
 
 
 def transformer_graph(
-    record: Backbone, arrays: dict[str, NDArray], size: int, as_tokens: bool
+    record: Backbone, arrays: dict[str, NDArray], size: int, depth: int, as_tokens: bool
 ) -> onnx.ModelProto:
-    """Return the graph of the stages, and take what it uses out of `arrays`.
+    """Return the graph of the first `depth` stages, and take the network's arrays from `arrays`.
 
     With `as_tokens`, each stage is the block's own output: one row of all its tokens.
     """
-    (width, depth, heads), side = record.arguments, size // record.patch
+    (width, blocks, heads), side = record.arguments, size // record.patch
     count, graph = 1 + side * side, Graph()
 
     def take(keys: Sequence[str], shapes: Sequence[tuple[int, ...]]) -> list[NDArray]:
@@ -44,14 +44,16 @@ def transformer_graph(
     x = graph.input("planes", onnx.TensorProto.FLOAT, ["batch", 3, size, size])
     x = graph.add("Conv", x, *map(graph.constant, (kernel / 255, bias)), strides=[record.patch] * 2)
     x = tokens(graph, channels_last(graph, x), token, positions)
-    for index in range(depth):
-        first, second = block_keys(index)
-        weights = take(first, residual_shapes(width, 3 * width, width))
-        x = graph.add("Add", x, self_attention(graph, x, weights, heads, count))
-        weights = take(second, residual_shapes(width, 4 * width, 4 * width))
-        x = graph.add("Add", x, perceptron(graph, x, weights))
+    for index in range(blocks):
+        attention_keys, perceptron_keys = block_keys(index)
+        first = take(attention_keys, residual_shapes(width, 3 * width, width))
+        second = take(perceptron_keys, residual_shapes(width, 4 * width, 4 * width))
+        if index >= depth:
+            continue
+        x = graph.add("Add", x, self_attention(graph, x, first, heads, count))
+        x = graph.add("Add", x, perceptron(graph, x, second))
         stage = x if as_tokens else patch_map(graph, x, side, width)
-        if index == depth - 1 and not as_tokens:
+        if index == blocks - 1 and not as_tokens:
             stage = layer_norm(graph, stage, *closing)
         shape = (width, 1, count) if as_tokens else (width, side, side)
         graph.output(f"stage{index + 1}", channels_first(graph, stage), shape)

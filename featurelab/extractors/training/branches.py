@@ -112,6 +112,7 @@ def resolve_branches(
     branches = []
     for each in (each for each in backbones if each != SMALL_CNN):
         network = SizedBackbone.resolve(each, size, weights)
+        require("backbone", each, network.in_keras_too, "one that can train: ONNX files can't")
         size, shapes = int(network.size), network.shapes()
         frozen = 0 if stages == "all" else max(0, len(shapes) - int(stages))
         branches.append(Branch(network, size, shapes, frozen))
@@ -173,6 +174,6 @@ class TunedBackbone(SizedBackbone):
             stages += maps
         return keras.Model(pixels, stages)
 
-    def graph(self) -> bytes:
+    def graph(self, depth: int | None = None) -> bytes:
         self.source.graph = self.source.graph or exported(self.keras_model())
         return self.source.graph
