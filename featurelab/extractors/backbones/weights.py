@@ -66,8 +66,9 @@ def _digest(file: Path, *status: int) -> str:
 def _published(checkpoint: str) -> Path:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     import huggingface_hub as hub
+    import huggingface_hub.constants
 
-    hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # The variable is read only at the first import.
+    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # It reads the variable only once.
     repository = repository_of(checkpoint)
     pin = PINS.get(repository)
     cached = hub.try_to_load_from_cache(repository, _FILE, revision=pin and pin.revision)
