@@ -4,12 +4,14 @@ import subprocess
 import sys
 from dataclasses import replace
 
-import huggingface_hub
+import huggingface_hub.constants
+import huggingface_hub.utils
 import numpy as np
 import pytest
 
 from featurelab import InputError
 from featurelab.extractors import BACKBONES, CNNExtractor, build_backbone
+from featurelab.extractors.backbones.pins import PINS
 from featurelab.extractors.backbones.records import BackboneUnavailableError
 from featurelab.extractors.backbones.weights import find_weights
 from featurelab.extractors.network import SizedBackbone
@@ -71,7 +73,7 @@ def test_no_network_gives_one_line_with_the_remedy(monkeypatch, keras):
     def unreachable(*arguments, **options):
         raise Exception("URL fetch failure")
 
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *names: None)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", unreachable)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: pytest.fail("retried"))
     monkeypatch.setattr(keras.applications.vgg16, "VGG16", unreachable)
@@ -86,7 +88,7 @@ def test_a_download_with_no_room_blames_the_disk(monkeypatch):
     def full(*arguments, **options):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *names: None)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", full)
     with pytest.raises(OSError, match=r"No space left.*HF_HOME"):
@@ -137,3 +139,24 @@ def test_an_unknown_network_is_told_from_a_misspelt_setting():
     with pytest.raises(InputError, match="pooling") as caught:
         CNNExtractor("resnet18", pooling="average", size=32).fit()
     assert not isinstance(caught.value, BackboneUnavailableError)
+
+
+def test_a_download_is_of_the_pinned_revision_and_hash(tmp_path, monkeypatch):
+    file, asked = tmp_path / "snapshots" / "commit" / "model.safetensors", []
+    file.parent.mkdir(parents=True)
+    file.write_bytes(b"other weights")
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda *_, **__: None)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **o: asked.append(o) or file)
+    pin = PINS["timm/resnet18.a1_in1k"]
+    with pytest.raises(InputError, match=f"not the published file.*{pin.sha256}"):
+        find_weights("resnet18")
+    assert asked[0]["revision"] == pin.revision
+
+
+def test_telemetry_is_off_though_the_hub_was_imported_first(monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", False)
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "0")
+    monkeypatch.setattr("huggingface_hub.utils._headers.is_torch_available", lambda: True)
+    find_weights("resnet18")
+    assert "torch" not in huggingface_hub.utils.build_hf_headers(token=False)["user-agent"]

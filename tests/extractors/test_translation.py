@@ -32,6 +32,7 @@ KNOWN = {
         k.layers.Normalization(mean=[1, 2, 3], variance=[4, 5, 6])(x),
         k.layers.Normalization(None, mean=1, variance=9)(x),
         k.layers.ReLU(0.5)(k.layers.Dropout(0.5)(x)),
+        k.layers.Activation("gelu")(k.layers.LayerNormalization(epsilon=0.2)(x)),
         k.ops.mean(x, axis=-1, keepdims=True),
     ],
     "vectors": lambda k, x: [
@@ -54,6 +55,7 @@ UNKNOWN = {
     "axis": lambda k, x: k.layers.Concatenate(axis=1)([x, x]),
     "layout": lambda k, x: k.layers.Reshape((SIDE * SIDE, 1, 3))(x),
     "rows normalised": lambda k, x: k.layers.BatchNormalization(axis=1)(x),
+    "all normalised": lambda k, x: k.layers.LayerNormalization(axis=[1, 2, 3])(x),
     "training": lambda k, x: k.layers.BatchNormalization()(x, training=True),
     "subclass": lambda k, x: type("ReLU", (k.layers.ReLU,), {"call": lambda _, x: -x})()(x),
 }
