@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils.multiclass import type_of_target
 
+from featurelab.base.checks import require
 from featurelab.base.errors import InputError
 
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]
@@ -42,18 +43,44 @@ def group_codes(groups: ArrayLike | None, n_rows: int) -> NDArray[np.intp]:
     return codes
 
 
+def check_weights(sample_weight: ArrayLike, n_rows: int) -> NDArray[np.float64]:
+    """Return one weight a row, or refuse what can't be that."""
+    weights = np.asarray(sample_weight)
+    if weights.shape != (n_rows,):
+        raise InputError(
+            f"sample_weight has shape {weights.shape}; give one number for each of {n_rows} rows."
+        )
+    if weights.dtype.kind not in "biuf" or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError("sample_weight must hold finite numbers from 0; mend or drop the others.")
+    if not weights.any():
+        raise InputError("Every sample_weight is zero; give some rows a weight above zero.")
+    return weights.astype(np.float64)
+
+
 class GroupedFolds(BaseCrossValidator):
     """Shuffled folds that keep groups whole and balance the classes.
 
     Unlike `StratifiedGroupKFold`, it takes regression targets, classes with fewer rows than
     folds, and no groups at all, and it makes fewer folds where there are too few groups.
+
+    Parameters
+    ----------
+    n_splits : int, default=5
+        The number of folds.
+    random_state : int or None, default=0
+        Deals the groups.
+    task : {"classification", "regression"}, default="classification"
+        Whether `y` holds classes to balance.
     """
 
     __metadata_request__split = {"groups": True}  # noqa: RUF012
 
-    def __init__(self, n_splits: int = 5, random_state: int | None = 0) -> None:
+    def __init__(
+        self, n_splits: int = 5, random_state: int | None = 0, task: str = "classification"
+    ) -> None:
         self.n_splits = n_splits
         self.random_state = random_state
+        self.task = task
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Return the number of folds, which is at most the number of groups."""
@@ -71,7 +98,7 @@ class GroupedFolds(BaseCrossValidator):
                 f"Cross-validation needs at least 2 folds and 2 groups; got {self.n_splits} folds "
                 f"and {codes.max() + 1} group(s) in {n_rows} sample(s)."
             )
-        plain = y is None or np.ndim(y) > 1 or is_regression(y)
+        plain = y is None or np.ndim(y) > 1 or self.task == "regression"
         classes = np.zeros(n_rows, dtype=np.intp) if plain else pd.factorize(np.asarray(y))[0]
         fold = _assign(classes, codes, n_folds, np.random.default_rng(self.random_state))[codes]
         for index in range(n_folds):
@@ -103,19 +130,25 @@ def _assign(classes: NDArray, codes: NDArray, n_folds: int, rng: np.random.Gener
 
 
 def make_splits(
-    cv: Any, y: ArrayLike, groups: ArrayLike | None = None, random_state: int | None = 0
+    cv: Any,
+    y: ArrayLike,
+    groups: ArrayLike | None = None,
+    random_state: int | None = 0,
+    task: str = "classification",
 ) -> list[Split]:
     """Turn `cv` into (train, test) row numbers, and refuse any split that divides a group.
 
     `cv` is a number of folds, one fold label a row, a scikit-learn splitter, or (train, test)
-    pairs.
+    pairs. A number of folds balances the classes, unless `task` is "regression".
     """
     y = np.asarray(y)
     codes = group_codes(groups, len(y))
     if cv is None or isinstance(cv, Integral):
-        cv = GroupedFolds(5 if cv is None else int(cv), random_state)
+        cv = GroupedFolds(5 if cv is None else int(cv), random_state, task)
+    usable = (hasattr(cv, "split") or np.iterable(cv)) and not isinstance(cv, str)
+    require("cv", cv, usable, "a number of folds, each row's fold, or a splitter")
     if hasattr(cv, "split"):
-        pairs = list(cv.split(np.empty((len(y), 0)), y, groups))
+        pairs = _ask_splitter(cv, y, groups)
     else:
         pairs = list(cv)
         if pairs and np.isscalar(pairs[0]):
@@ -136,3 +169,12 @@ def make_splits(
                 "accuracy. Pass a number of folds, or folds that keep each group whole."
             )
     return splits
+
+
+def _ask_splitter(cv: Any, y: NDArray, groups: ArrayLike | None) -> list[Any]:
+    try:
+        return list(cv.split(np.empty((len(y), 0)), y, groups))
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"cv={cv!r} can't split these rows: {error}") from error
