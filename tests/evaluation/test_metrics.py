@@ -2,9 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import logit
 from scipy.stats import binomtest
 from sklearn import metrics
+from sklearn.linear_model import LogisticRegression
 
+from benchmarks.bench_intervals import DESIGNS, Setting, coverage, exact_accuracy, paired_alarms
 from featurelab import InputError
 from featurelab.evaluation import Evaluation, by_patient, metrics_table, paired_difference
 
@@ -25,6 +28,18 @@ def evaluation(n=120, seed=0, slices=1):
 def overall(result, **options):
     table = metrics_table(result, **options)
     return table[table["class"].isna()].set_index("metric")
+
+
+def slow_calibration_error(result):
+    confidence, right = result.probabilities.max(axis=1), result.predictions == result.truth
+    bins = [(confidence * 10).astype(int) == number for number in range(10)]
+    return sum(b.mean() * abs(right[b].mean() - confidence[b].mean()) for b in bins if b.any())
+
+
+def slow_slope(result, positive):
+    forecast = result.probabilities[:, 1] if positive else result.probabilities.max(axis=1)
+    happened = result.truth == (positive or result.predictions)
+    return LogisticRegression(C=1e12, tol=1e-9).fit(logit(forecast)[:, None], happened).coef_.item()
 
 
 @pytest.mark.parametrize("positive", [None, "b"])
@@ -50,9 +65,12 @@ def test_every_score_is_scikit_learns(positive):
         "false_positive_rate": 1 - specificity,
         "roc_auc": metrics.roc_auc_score(*ranked),
         "pr_auc": metrics.average_precision_score(*ranked),
+        "brier": metrics.brier_score_loss(result.truth, result.probabilities),
+        "calibration_error": slow_calibration_error(result),
+        "calibration_slope": slow_slope(result, positive),
     }
     table = overall(result, positive=positive)
-    assert table["value"].to_dict() == pytest.approx(expected)
+    assert table["value"].to_dict() == pytest.approx(expected, abs=1e-5)
     assert (table["low"] < table["value"]).all() and (table["value"] < table["high"]).all()
 
 
@@ -98,3 +116,71 @@ def test_bad_input_is_named():
         metrics_table(evaluation(), "z")
     with pytest.raises(InputError, match="different rows"):
         paired_difference(evaluation(), evaluation(n=50))
+
+
+def test_a_perfect_class_is_not_certain_either():
+    result = evaluation(n=36)
+    perfect = replace(
+        result,
+        predictions=result.truth,
+        probabilities=np.eye(3)[np.searchsorted(CLASSES, result.truth)],
+    )
+    table, n = overall(perfect, positive="a"), int((result.truth == "a").sum())
+    assert table.low["sensitivity"] == pytest.approx(binomtest(n, n).proportion_ci().low, abs=0.02)
+    assert (table.high - table.low).dropna().min() > 0.03
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_intervals_cover_the_truth(design):
+    found = coverage(Setting(design, 0.9, 20), 60, 0)
+    shares = [share for share, _ in found.values()]
+    assert min(shares) >= 0.88  # Sixty studies leave that much to chance.
+    assert np.mean(shares) >= 0.95
+    assert max(paired_alarms(Setting(design, 0.7, 20), 100, 0).values()) <= 0.08
+
+
+def test_accuracys_coverage_is_exact():
+    assert exact_accuracy(10) >= 0.95
+
+
+def regression(noise, seed):
+    truth, rows = np.random.default_rng(0).normal(size=80), np.arange(80)
+    said = truth + noise * np.random.default_rng(seed).normal(size=80)
+    return Evaluation(said, truth, None, None, rows, 0 * rows, rows)
+
+
+def test_a_regression_is_scored_and_compared():
+    good, bad = regression(0.3, 1), regression(0.7, 2)
+    scorers = {
+        "r2": metrics.r2_score,
+        "mae": metrics.mean_absolute_error,
+        "rmse": metrics.root_mean_squared_error,
+    }
+    for name, scorer in scorers.items():
+        one, two = (scorer(result.truth, result.predictions) for result in (good, bad))
+        assert overall(good).value[name] == pytest.approx(one)
+        difference = paired_difference(good, bad, metric=name)
+        assert difference.value == pytest.approx(one - two)
+        assert difference.low * difference.high > 0 and difference.p_value < 0.01
+    twice = replace(good, truth=good.truth[::2].repeat(2))
+    means = by_patient(twice, good.rows // 2).predictions
+    assert means == pytest.approx(good.predictions.reshape(-1, 2).mean(axis=1))
+
+
+def test_the_test_of_roc_areas_is_delongs():
+    first, second = evaluation(400, seed=1), evaluation(400, seed=2)
+    cases, wins = first.truth == "a", []
+    for result in (first, second):
+        scores = result.probabilities[:, 0]
+        wins.append(np.sign(scores[cases, None] - scores[~cases]) / 2)
+    gains = wins[0] - wins[1]
+    error = np.sqrt(sum(gains.mean(axis).var(ddof=1) / gains.shape[1 - axis] for axis in (0, 1)))
+    difference = paired_difference(first, second, metric="roc_auc", positive="a")
+    assert difference.value == pytest.approx(gains.mean())
+    assert difference.high - difference.value == pytest.approx(1.96 * error, rel=0.02)
+
+
+def test_hospitals_as_groups_give_way_to_patients():
+    result = evaluation(slices=2)
+    hospitals = replace(result, groups=result.groups % 3)
+    assert metrics_table(hospitals, patients=result.groups).equals(metrics_table(result))

@@ -1,0 +1,1 @@
+"""Intervals that weigh whole patients at random, and allow for one who was not seen."""
