@@ -17,6 +17,7 @@ from featurelab.base.atomic import atomic_file
 from featurelab.base.errors import InputError
 from featurelab.base.spreadsheet import write_csv
 from featurelab.datasets.tables.files import reading
+from featurelab.datasets.tables.hdf5 import open_hdf5
 from featurelab.datasets.tables.stored import (
     FORMAT,
     FORMAT_VERSION,
@@ -145,7 +146,9 @@ class FeatureStore:
             The features, with their names, files, labels, groups and folds.
         """
         remedy = "It is damaged or not a file of features; make one with `featurelab extract`."
-        with reading(self.path, remedy), h5py.File(self.path, locking=False) as file:
+        if not self.path.is_file():
+            raise InputError(f"{self.path} is missing. Make one with `featurelab extract`.")
+        with reading(self.path, remedy), open_hdf5(self.path) as file:
             arrays, provenance = read_store(file), json.loads(file.attrs["provenance"])
         return StoredFeatures(folds=arrays.pop("folds", None), provenance=provenance, **arrays)
 

@@ -97,9 +97,3 @@ def test_a_table_cut_inside_a_row_says_so(tmp_path):
     for rows, cut in [("q,3,4\np,5", True), ("q,3\np,5", False), ("q,3,4\np,5,", False)]:
         path.write_text(f"label,a,b\np,1,2\nq,2,1\n{rows}")
         assert any("line 5, lacks cells" in note for note in load_table(path).notes) is cut
-
-
-def test_a_packed_table_is_told_from_a_wrong_encoding(tmp_path):
-    (tmp_path / "t.csv.gz").write_bytes(b"\x1f\x8b")
-    with pytest.raises(InputError, match="unpack it first"):
-        load_table(tmp_path / "t.csv.gz")

@@ -66,7 +66,7 @@ def test_a_repeated_patient_id_groups_the_rows(load):
 
 def test_a_group_column_is_groups_unless_it_is_the_arms_of_a_study(load):
     for count, used in ((2, False), (10, True)):
-        table = load("group,a,label\n" + "".join(f"{i % count},{i},{i % 2}\n" for i in range(20)))
+        table = load("group,a,label\n" + "".join(f"{i % count},{i}.5,{i % 2}\n" for i in range(20)))
         assert (table.groups is not None) == used and table.feature_names.tolist() == ["a"]
 
 
@@ -95,7 +95,7 @@ def test_genes_in_rows_and_labels_beside(load):
         ("a,label\n1,p\ninf,q\n", None, "infinite.*'a'"),
         ("a,label\n1,5,p\n2,5,q\n", None, "line 2 has 3 cells"),
         ("a,label\nx,p\ny,q\n", None, "no column of numbers"),
-        ("patient,a,label\n1,1,p\n1,2,q\n,3,p\n", None, "row 3"),
+        ("patient,a,label\n1,1,p\n1,2,q\n,3,p\n", None, "no real id at line 4"),
         ("patient,a,label\n1,1,p\n1,2,q\n", None, "one id"),
         ("a,b\n1,2\n3,4\n", "label\np\nq\np\n", "3 labels for 2"),
         ("id,a\n07,2\n08,4\n", "id,label\n7,p\n8,q\n", "match none"),

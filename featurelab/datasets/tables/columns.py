@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from featurelab.base.errors import InputError
+from featurelab.base.notes import Note
 
 MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "<na>", "null", "?"}
@@ -23,20 +24,28 @@ _ROLES = {
     "file": "(image|img|file|scan|slice)+(path)?|files|images|path",
     "series": "series(instance)?",
     "accession": "acc(ession)?",
-    "patient": r"patients?|subjects?|subj|participant|case|person|donor|pid|mrn|brats\d*(subject)?"
-    "|(pat|pt)id",
+    "patient": "patients?|subjects?|u?subj|participant|case|person|donor|pid|mrn"
+    r"|brats\d*(subject)?|(pat|pt)id",
     "group": "groups?",
     "fold": "(cv|k)?folds?",
     "split": "split",
     "id": f"{_ID_WORDS}|sample|record|row|index|unnamed0|",
 }
-_PATTERNS = {role: re.compile(f"({names})({_ID_WORDS})?") for role, names in _ROLES.items()}
+_ROLE = re.compile(
+    "|".join(f"(?P<{role}>(?:{names})(?:{_ID_WORDS})?)" for role, names in _ROLES.items())
+)
+_PUNCTUATION = re.compile(r"[\W_]+")
 
 
 def role_of(name: str) -> str | None:
     """Return what a column of this name usually holds: one of the keys of `_ROLES`, or None."""
-    plain = re.sub(r"[\W_]", "", name.casefold())
-    return next((role for role, pattern in _PATTERNS.items() if pattern.fullmatch(plain)), None)
+    found = _ROLE.fullmatch(plain_name(name))
+    return found.lastgroup if found else None
+
+
+def plain_name(name: str) -> str:
+    """Return a column's name without case, spaces or punctuation."""
+    return _PUNCTUATION.sub("", name.casefold())
 
 
 def is_missing(cell: str) -> bool:
@@ -90,8 +99,13 @@ def unify(values: Sequence[str], what: str, notes: list[str]) -> list[str]:
         value: spellings.setdefault(fold_text(value).rstrip("."), value) for value, _ in counts
     }
     if changed := [value for value in usual if usual[value] != value]:
-        notes.append(f"Merged {what} with others that are spelt nearly alike: {some(changed)}.")
+        notes.append(merging_note(what, changed))
     return [usual[value] for value in values]
+
+
+def merging_note(what: str, spellings: Sequence[str]) -> Note:
+    """Say which spellings were given up for a commoner one."""
+    return Note(f"Merged {what} with others that are spelt nearly alike.", f"{some(spellings)}.")
 
 
 def is_placeholder(patient: str) -> bool:

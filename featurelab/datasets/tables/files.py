@@ -1,17 +1,43 @@
-"""One refusal for every file that is missing, or that its library can't read."""
+"""Opening a table's file, packed or not, with one refusal for whatever can't be read."""
 
-from collections.abc import Iterator
+import bz2
+import gzip
+import lzma
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+from zipfile import ZipFile
 
 from featurelab.base.errors import InputError
+from featurelab.datasets.tables import limits
+from featurelab.datasets.tables.columns import some
+
+MATRICES = (".mat", ".npz", ".h5", ".hdf5")
+PARQUET = (".parquet", ".pq")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".arff")
+_UNPACKERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+_BLOCK_BYTES = 1 << 24
+
+
+class Content(NamedTuple):
+    """A file's bytes once unpacked, and the suffix that says what they are."""
+
+    path: Path
+    suffix: str
+    data: bytes
 
 
 @contextmanager
 def reading(path: Path, remedy: str) -> Iterator[None]:
     """Turn whatever the block raises while it reads `path` into one line that ends in `remedy`."""
-    if not path.is_file():
-        raise InputError(f"{path} is not a file; check the path.")
     try:
         yield
     except (InputError, MemoryError):
@@ -19,3 +45,58 @@ def reading(path: Path, remedy: str) -> Iterator[None]:
     except Exception as error:  # Each library has its own errors for a damaged file.
         reason = " ".join(str(error).split()).rstrip(".")
         raise InputError(f"Can't read {path}: {reason}. {remedy}") from error
+
+
+def check_file(path: Path) -> None:
+    """Refuse a path at which there is no file."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file; check the path.")
+
+
+def read_content(path: Path, sheet: str | None) -> Content:
+    """Read a text file or a workbook. In a .zip with several tables, `sheet` names one."""
+    check_file(path)
+    suffix = path.suffix.lower()
+    with reading(path, "Download or save it again."):
+        limits.check_limit(path, path.stat().st_size, limits.MAX_TEXT_BYTES, "bytes")
+        if suffix == ".zip":
+            name, data = _unzip(path, sheet)
+        elif suffix in _UNPACKERS:
+            name, data = path.stem, _unpack(path, _UNPACKERS[suffix])
+        else:
+            name, data = path.name, path.read_bytes()
+    kind = Path(name).suffix.lower()
+    if kind in (*MATRICES, *PARQUET, *_UNPACKERS, ".tar", ".tgz", ".zst", ".7z", ".numbers"):
+        remedy = "save the table as CSV" if name == path.name else "unpack it first"
+        raise InputError(f"{path} holds a {kind} file, which isn't read as a sheet; {remedy}.")
+    if sheet and kind not in WORKBOOKS and suffix != ".zip":
+        raise InputError(f"{path} is not an Excel file, so it has no {sheet!r}; leave --sheet out.")
+    return Content(path, kind, data)
+
+
+def _unpack(path: Path, open_packed: Callable[[Path], Any]) -> bytes:
+    """Unpack a block at a time, since only then is the size known."""
+    blocks, size = [], 0
+    with open_packed(path) as stream:
+        for block in iter(partial(stream.read, _BLOCK_BYTES), b""):
+            blocks.append(block)
+            size += len(block)
+            limits.check_limit(path, size, limits.MAX_TEXT_BYTES, "bytes or more once unpacked")
+    return b"".join(blocks)
+
+
+def _unzip(path: Path, member: str | None) -> tuple[str, bytes]:
+    with ZipFile(path) as archive:
+        files = [PurePosixPath(info.filename) for info in archive.infolist() if not info.is_dir()]
+        # macOS adds a hidden twin of each file.
+        files = [file for file in files if not file.name.lower().startswith((".", "readme"))]
+        tables = [file for file in files if file.suffix.lower() in (*_TEXT, *WORKBOOKS)] or files
+        chosen = [file for file in tables if member in (str(file), file.name)] or tables
+        if len(chosen) != 1:
+            raise InputError(
+                f"{path} holds {len(chosen)} tables ({some(chosen)}); name one with --sheet, or "
+                "unpack it first."
+            )
+        size = archive.getinfo(str(chosen[0])).file_size  # `zipfile` never reads past it.
+        limits.check_limit(path, size, limits.MAX_TEXT_BYTES, "bytes once unpacked")
+        return chosen[0].name, archive.read(str(chosen[0]))

@@ -2,6 +2,7 @@
 
 from math import prod
 from pathlib import Path
+from typing import BinaryIO
 from zipfile import ZipFile
 
 from featurelab.base.errors import InputError
@@ -31,8 +32,8 @@ def check_shape(path: Path, shape: tuple[int, ...], max_cells: int | None) -> No
     check_limit(path, max(shape, default=0), MAX_SIDE, "rows or columns")
 
 
-def check_unzipped(path: Path, limit: int) -> None:
+def check_unzipped(path: Path, file: Path | BinaryIO, limit: int) -> None:
     """Refuse an archive that unpacks to too much. `zipfile` never reads past the stated sizes."""
-    with ZipFile(path) as archive:
+    with ZipFile(file) as archive:
         size = sum(member.file_size for member in archive.infolist())
     check_limit(path, size, limit, "bytes once unpacked")

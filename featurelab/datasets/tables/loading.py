@@ -1,39 +1,36 @@
 """Feature tables, as a matrix with its target and groups."""
 
-import re
-from collections import defaultdict
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
+import pyarrow as pa
 
 from featurelab.base.errors import InputError
-from featurelab.datasets.tables import matrices
-from featurelab.datasets.tables.columns import (
-    WEAK_LABELS,
-    choose_column,
-    find_column,
-    fold_text,
-    is_missing,
-    is_placeholder,
-    role_of,
-    some,
-    unify,
-)
-from featurelab.datasets.tables.frames import Frame, distinct_names, read_frame
-from featurelab.datasets.tables.numbers import is_number, parse_columns
-from featurelab.datasets.tables.targets import labels_from_file, parse_target
+from featurelab.base.notes import Note, warn_of
+from featurelab.base.tasks import Task, decide_task
+from featurelab.datasets.tables.columns import find_column, fold_text, some
+from featurelab.datasets.tables.encoding import TableEncoding, learn_bounds, refuse_infinities
+from featurelab.datasets.tables.files import MATRICES
+from featurelab.datasets.tables.frames import Frame, distinct_names
+from featurelab.datasets.tables.joins import join_sheet, with_first_row
+from featurelab.datasets.tables.numbers import is_number
+from featurelab.datasets.tables.parts import Casting, Choices, FeatureMatrix, Part
+from featurelab.datasets.tables.sheets import Source, source_path
+from featurelab.datasets.tables.sources import read_frame
+from featurelab.datasets.tables.targets import Target, choose_target, read_target
 
-_MIN_GROUPS = 5
-_ENDS_IN_ID = re.compile(r".*([\W_][iI][dD]|[a-z]I[dD])")
-_ID_ROLES = ("patient", "id", "accession", "series", "file")
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    from featurelab.datasets.tables.matrices import Matrix
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
-    """A feature table.
+    """A feature table, with the decisions that were made in reading it.
 
     Attributes
     ----------
@@ -42,213 +39,217 @@ class Table:
     target : ndarray of shape (n_samples,)
         Numbers if every label is one, and otherwise text.
     groups : ndarray of str, or None
+        Each row's patient or other subject, where some have several rows.
     feature_names : ndarray of str
-        Distinct. Those of a bare matrix are x0, x1 and so on.
+        Distinct. A category's are like ``sex=M``, and a bare matrix's are x0, x1 and so on.
     notes : list of str
         Which columns were used as what, and what was left out and why.
+    task : {"classification", "regression"}
+        Whether the target holds classes or a quantity. If not given, it is read from `target`.
+    ids : ndarray of str, or None
+        Each row's name, where the table has a column of them.
+    target_name : str
+        The column that the target came from.
+    parts : dict of str to Part
+        What each column was used for. A `Part` is a string such as "feature", "id" or "counter".
+    encoding : TableEncoding
+        What `read_features` needs to read new rows in the same way.
     """
 
-    X: Any
+    X: "np.ndarray | csr_array"
     target: np.ndarray
     groups: np.ndarray | None
     feature_names: np.ndarray
     notes: list[str]
+    task: Task = "auto"  # type: ignore[assignment]
+    ids: np.ndarray | None = None
+    target_name: str = "label"
+    parts: dict[str, Part] = field(default_factory=dict)
+    encoding: TableEncoding = field(default_factory=TableEncoding)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "task", decide_task(self.target, self.task))
+
+    def __repr__(self) -> str:
+        n_rows, n_features = self.X.shape
+        groups = "" if self.groups is None else f" in {len(set(self.groups)):,} groups"
+        return f"<Table of {n_rows:,} rows{groups} and {n_features:,} features, for {self.task}>"
 
 
 def load_table(
-    path: str | Path,
+    path: Source,
     target: str | None = None,
     groups: str | None = None,
     id_column: str | None = None,
-    labels: str | Path | None = None,
+    labels: "Source | None" = None,
     transpose: bool = False,
     sheet: str | None = None,
+    *,
+    task: str = "auto",
+    keep: Sequence[str] = (),
 ) -> Table:
-    """Load a CSV, TSV, Excel, Parquet, MATLAB, .npz or HDF5 table.
+    """Load a table of features, and decide the part that each of its columns plays.
+
+    Ids, counters of the rows and copies of the target never become features. Categories in
+    text become 0/1 features, and codes such as -9999 become NaN.
 
     Parameters
     ----------
-    path : str or Path
-    target : str, optional
+    path : str, Path or DataFrame
+        Delimited text, a workbook, ARFF or a GEO series matrix, each of which may be in a .gz,
+        .bz2, .xz or .zip; or a Parquet, MATLAB, .npz or HDF5 file.
+    target : str, default=None
         The column or variable to predict. By default, one named like "label", "class" or "Y".
-    groups : str, optional
-        The column or variable whose equal values stay together in every split. By default, a
-        patient or subject id that repeats.
-    id_column : str, optional
+    groups : str, default=None
+        The column or variable whose equal values stay together in every split. By default, an
+        id that repeats, under any name.
+    id_column : str, default=None
         A column that names the rows, and is neither a feature nor the groups.
-    labels : str or Path, optional
+    labels : str, Path or DataFrame, default=None
         A second sheet with the target. It joins on ids if it shares them, and else row by row.
-    transpose : bool
+    transpose : bool, default=False
         Whether features are in rows, and samples in columns.
-    sheet : str, optional
-        The worksheet, where an Excel file has several.
+    sheet : str, default=None
+        The worksheet of a workbook, or the file of a .zip, where there are several.
+    task : {"auto", "classification", "regression"}, default="auto"
+        Whether the target holds classes or a quantity. "auto" reads it from the values.
+    keep : sequence of str, default=()
+        Columns to use as features, whatever they look like.
 
     Returns
     -------
     Table
-    """
-    path = Path(path).expanduser()
-    notes: list[str] = []
-    second = None if labels is None else read_frame(Path(labels).expanduser(), None, notes)
-    # A named group column may be in either file.
-    groups_beside = bool(second and groups and fold_text(groups) in map(fold_text, second.names))
-    in_table = (None if second else target, None if groups_beside else groups)
-    if path.suffix.lower() in matrices.SUFFIXES:
-        X, names, y, grouping, ids = matrices.read_matrix(path, *in_table, transpose, notes)
-        keys = [ids] if ids else []
-    else:
-        frame = read_frame(path, sheet, notes)
-        frame = frame.transposed(notes) if transpose else frame
-        X, names, y, grouping, keys = _split_frame(
-            frame, *in_table, id_column, second, target, notes
-        )
-    if second:
-        column, rows = labels_from_file(second, target, keys, X.shape[0], notes)
-        y = _take(second.text(column), rows)
-        if groups_beside or grouping is None:
-            found = _group_column(second, groups if groups_beside else None, {column}, y, notes)
-            grouping = None if found is None else _take(second.text(found), rows)
-    if y is None or all(map(is_missing, y)):
-        raise InputError(f"{path} has no labels; name them with --target, or give --labels.")
+        The features, target and groups, with notes on each decision.
 
-    kept = [row for row, label in enumerate(y) if not is_missing(label)]
-    if len(kept) < len(y):
-        notes.append(f"Left out {len(y) - len(kept):,} row(s) with no label.")
-        X, y, grouping = X[kept], _take(y, kept), grouping and _take(grouping, kept)
-    _check_finite(path, X, names)
+    See Also
+    --------
+    read_features : Reads new rows, without a target, as this read the old.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> visits = pd.DataFrame(
+    ...     {
+    ...         "patient": ["P1", "P1", "P2", "P3"],
+    ...         "sex": ["F", "F", "M", "F"],
+    ...         "volume": [1.5, 1.7, 4.0, 2.2],
+    ...         "label": ["low", "low", "high", "high"],
+    ...     }
+    ... )
+    >>> table = load_table(visits)
+    >>> table
+    <Table of 4 rows in 3 groups and 2 features, for classification>
+    >>> table.feature_names.tolist()
+    ['sex=M', 'volume']
+    """
+    notes: list[str] = []
+    second = None if labels is None else read_frame(labels, None, False, notes)
+    matrix = None
+    if (file := source_path(path)).suffix.lower() in MATRICES:
+        from featurelab.datasets.tables.matrices import read_matrix
+
+        # A named group column may be in either file.
+        beside = second and groups and fold_text(groups) in map(fold_text, second.names)
+        wanted = None if second else target, None if beside else groups
+        matrix = read_matrix(file, *wanted, transpose, notes)
+        frame, groups = matrix.frame, groups or matrix.groups
+        target = target if second else matrix.target
+    else:
+        frame = read_frame(path, sheet, transpose, notes)
+        _check_header(frame)
+
+    def find(name: str | None) -> int | None:
+        return None if name is None else find_column(file, frame.names, name)
+
+    label = key = None
+    if second is None:
+        label, found = _own_target(frame, target, task, notes)
+    else:
+        frame, key, found = _joined_target(frame, second, target, find(id_column), task, notes)
+    if not len(found.rows):
+        raise InputError(f"{file} has no labels; name them with --target, or give --labels.")
+    if n_unlabelled := len(frame.places) - len(found.rows):
+        notes.append(Note(f"Left out {n_unlabelled:,} row(s) with no label."))
+        frame = frame.take(found.rows)
+        matrix = matrix and matrix._replace(X=matrix.X[found.rows])
+
+    # A matrix's columns are all features as it is.
+    wanted_names = [] if matrix else [keep] if isinstance(keep, str) else keep
+    kept = {find_column(file, frame.names, name) for name in wanted_names}
+    choices = Choices(label, find(groups), find(id_column), key, kept)
+    casting = Casting(frame, found, choices, notes, matrix.X if matrix else None)
+    features = _matrix_features(matrix, notes) if matrix else casting.features()
+    ids = casting.id_column()
+    parts = dict(zip(casting.names, casting.parts.values(), strict=True))
+    warn_of(notes)
     return Table(
-        X,
-        parse_target(y, path, notes),
-        None if grouping is None else _check_groups(path, grouping, notes),
-        np.array(distinct_names(names, notes), dtype=object),
+        features.X,
+        found.values,
+        casting.grouping.labels if casting.grouping else None,
+        np.array(features.names, dtype=object),
+        notes,
+        found.task,
+        None if ids is None else frame.factor(ids).text(),
+        found.name,
+        parts | dict.fromkeys(features.names if matrix else (), Part.FEATURE),
+        TableEncoding(
+            features.categories,
+            features.bounds,
+            None if ids is None else casting.names[ids],
+            len(features.names) if matrix and matrix.names is None else None,
+        ),
+    )
+
+
+def _check_header(frame: Frame) -> None:
+    names = frame.names
+    numbers = frame.unit == "line" and all(name and is_number(name) for name in names)
+    if numbers and names != [str(index) for index in range(len(names))]:  # As pandas names them.
+        raise InputError(
+            f"{frame.path} starts with numbers ({some(names, 3)}); add a row of names."
+        )
+
+
+def _own_target(frame: Frame, name: str | None, task: str, notes: list[str]) -> tuple[int, Target]:
+    column = choose_target(frame, name)
+    if column is None:
+        # The columns that describe the samples are the likeliest.
+        names = frame.names[frame.n_measured :]
+        choice = f"choose one of {some(names, 12)}" if frame.n_measured != 0 else "name it"
+        raise InputError(
+            f"{frame.path} has no column named 'label'; {choice} with --target, or give --labels."
+        )
+    where = partial(frame.where, column)
+    return column, read_target(frame.columns[column], task, frame.names[column], where, notes)
+
+
+def _joined_target(
+    frame: Frame, sheet: Frame, name: str | None, id_column: int | None, task: str, notes: list[str]
+) -> tuple[Frame, int | None, Target]:
+    """Return the table with the sheet's other columns, the key that joined them, and the target."""
+    sheet = with_first_row(sheet, len(frame.places))
+    join = join_sheet(frame, sheet, name, id_column, notes)
+    rows = pa.array(join.rows, mask=join.rows < 0)
+    target = read_target(
+        sheet.columns[join.label].take(rows),
+        task,
+        sheet.names[join.label],
+        lambda row: sheet.where(join.label, join.rows[row]),
         notes,
     )
+    taken = set(map(fold_text, frame.names))
+    # The sheet's key stays too, since its name may say that the table's holds patients.
+    others = [i for i, other in enumerate(sheet.names) if other and fold_text(other) not in taken]
+    others = [column for column in others if column != join.label]
+    columns = [sheet.columns[column].take(rows) for column in others]
+    return frame.described_by([sheet.names[i] for i in others], columns), join.table_key, target
 
 
-def _take(values: list[str], rows: list[int]) -> list[str]:
-    return ["" if row < 0 else values[row] for row in rows]
-
-
-def _split_frame(
-    frame: Frame,
-    target: str | None,
-    groups: str | None,
-    id_column: str | None,
-    second: Frame | None,
-    target_beside: str | None,
-    notes: list[str],
-) -> tuple[np.ndarray, list[str], list[str] | None, list[str] | None, list[list[str]]]:
-    """Return the features, their names, the target, the groups and the columns of ids."""
-    path, names = frame.path, frame.names
-    counted = names == [str(index) for index in range(len(names))]  # As pandas names them.
-    if not counted and all(name and is_number(name) for name in names):
-        raise InputError(f"{path} starts with numbers ({some(names, 3)}); add a row of names.")
-    label = None if second else choose_column(path, names, "label", target, "--target")
-    if label is None and not second:
-        raise InputError(
-            f"{path} has no column named 'label'; choose one of {some(names, 12)} with --target, "
-            "or give --labels."
-        )
-    y = None if label is None else frame.text(label)
-    if label is not None:
-        notes.append(f"The target is {names[label]!r}.")
-    named_id = None if id_column is None else find_column(path, names, id_column)
-    group = _group_column(frame, groups, {label, named_id}, y or [], notes)
-
-    reasons = {}
-    for column, name in enumerate(names):
-        if column == named_id or _is_id(frame, column):
-            reasons[column] = "ids"
-        elif name == target_beside or (
-            role_of(name) in ("label", "fold", "split", "group")
-            and (second or name.lower() not in WEAK_LABELS)
-        ):
-            reasons[column] = "labels, groups or folds"
-    others = [i for i in range(len(names)) if i not in {label, group, *reasons}]
-    parsed = parse_columns(
-        [frame.columns[i] for i in others], lambda i, r: frame.where(others[i], r)
-    )
-    features = {}
-    for column, values in zip(others, parsed, strict=True):
-        if values is None or np.isnan(values).all():
-            reasons[column] = "text" if values is None else "no values"
-        else:
-            features[column] = values
-    left_out = defaultdict(list)
-    for column in sorted(reasons.keys() - {label, group}):
-        left_out[reasons[column]].append(names[column] or f"column {column + 1}")
-    notes += [
-        f"Left out the columns that hold {why}: {some(v, 50)}." for why, v in left_out.items()
-    ]
-    if not features:
-        raise InputError(f"{path} has no column of numbers to use as a feature. {' '.join(notes)}")
-
-    dtype = np.result_type(np.float32, *{values.dtype for values in features.values()})
-    X = np.stack(list(features.values()), axis=1, dtype=dtype)
-    keys = [i for i, why in reasons.items() if why in ("ids", "text")] + [group]
-    ids = [frame.text(i) for i in (keys if named_id is None else [named_id]) if i is not None]
-    grouping = None if group is None else frame.text(group)
-    return X, [names[i] or f"column {i + 1}" for i in features], y, grouping, ids
-
-
-def _is_id(frame: Frame, column: int) -> bool:
-    """Tell whether a column is named as an id, and its values could be ids."""
-    name = frame.names[column]
-    role = role_of(name)
-    if role not in _ID_ROLES and not _ENDS_IN_ID.fullmatch(name):
-        return False
-    values = [value for value in frame.text(column) if not is_missing(value)]
-    if not values or any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", value) for value in values):
-        return False
-    # A vague name, such as "number" or "index", may be a measurement's unless no value repeats.
-    plain = role == "patient" or name.lower().endswith(("id", "sample", "file"))
-    return plain or len(set(values)) == len(values)
-
-
-def _group_column(
-    frame: Frame, named: str | None, used: set[int | None], y: list[str], notes: list[str]
-) -> int | None:
-    """Find the column that the user named, or else the broadest id of people that repeats."""
-    if named is not None:
-        column = find_column(frame.path, frame.names, named)
-    else:
-        found = []
-        for column, name in enumerate(frame.names):
-            role = role_of(name)
-            if column in used or role not in ("group", *_ID_ROLES):
-                continue
-            values = frame.text(column)
-            count = len(set(map(fold_text, values)))
-            # With few values, these are the arms of a study, not people.
-            if role == "group" or name.lower() == "case":
-                few = count < _MIN_GROUPS or count <= len(set(y)) < len(y) / 3
-                suits = not few or name.lower().endswith("id")
-            else:
-                suits = _is_id(frame, column)
-            if suits and count < len(values):
-                found.append((role != "patient", count, column))
-        if not found:
-            return None
-        column = min(found)[2]
-    notes.append(f"Rows with the same {frame.names[column]!r} stay together in every split.")
-    return column
-
-
-def _check_groups(path: Path, groups: list[str], notes: list[str]) -> np.ndarray:
-    blank = [row for row, group in enumerate(groups) if is_placeholder(group)]
-    if blank or len(set(groups)) == 1:
-        fault = f"no real id in data row {blank[0] + 1}" if blank else f"one id, {groups[0]!r}"
-        raise InputError(
-            f"The groups of {path} have {fault}. Fill in the ids, choose another column with "
-            "--groups, or set this one aside with --id-column."
-        )
-    return np.array(unify(groups, "groups", notes))
-
-
-def _check_finite(path: Path, X: Any, names: list[str]) -> None:
-    columns = X.indices[np.isinf(X.data)] if sparse.issparse(X) else np.isinf(X).nonzero()[1]
-    if len(columns):
-        raise InputError(
-            f"{path} has infinite values in {some(names[i] for i in sorted(set(columns)))}; "
-            "replace them with numbers, or leave them empty."
-        )
+def _matrix_features(matrix: "Matrix", notes: list[str]) -> FeatureMatrix:
+    X, path = matrix.X, matrix.frame.path
+    names = distinct_names(matrix.column_names(), notes)
+    if not isinstance(X, np.ndarray):
+        refuse_infinities(path, names, X.indices[np.isinf(X.data)])
+        return FeatureMatrix(X, names, {}, {})
+    pairs = np.nan_to_num(learn_bounds(path, X, names, notes)).tolist()
+    return FeatureMatrix(X, names, dict(zip(names, map(tuple, pairs), strict=True)), {})

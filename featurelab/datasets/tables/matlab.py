@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 
 from featurelab.datasets.tables import limits
+from featurelab.datasets.tables.hdf5 import hdf5_array, open_hdf5
 
 _COMPRESSED = 15
 _PACKED_TAG_BYTES = 1024  # Ample for a deflate block's tables and eight bytes of content.
@@ -23,7 +24,7 @@ def open_matlab(path: Path, struct: str | None = None) -> Iterator[dict[str, Any
     v7.3 variables stay on disk until then, so their shapes can be checked first.
     """
     if h5py.is_hdf5(path):
-        with h5py.File(path, locking=False) as file:
+        with open_hdf5(path) as file:
             group = file.get(struct, {}) if struct else file
             yield {name: group[name] for name in group if not name.startswith("#")}
         return
@@ -60,16 +61,6 @@ def _unpacked_sizes(path: Path) -> list[int]:
             sizes.append(unpack(layout, tag)[1])
             file.seek(end)
     return sizes
-
-
-def hdf5_array(dataset: h5py.Dataset) -> np.ndarray:
-    """Read a data set, unless it is past the limits; a small file can hold a vast one."""
-    path = Path(dataset.file.filename)
-    limits.check_limit(path, dataset.size, limits.MAX_CELLS, "cells")
-    if dataset.ndim > 1:  # A sparse matrix's values are one long vector.
-        limits.check_shape(path, dataset.shape, None)
-    limits.check_limit(path, dataset.nbytes, limits.MAX_BYTES, "bytes once unpacked")
-    return np.asarray(dataset)
 
 
 def matlab_array(variable: Any) -> Any:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +12,20 @@ import pyarrow.compute as pc
 
 from featurelab.base.errors import InputError
 from featurelab.datasets.tables.columns import MISSING, as_text
+from featurelab.datasets.tables.factors import Cells, distinct_cells
+
+# Among numbers, these mean a gap too.
+GAP_WORDS = MISSING | {"-", "--", ".", "none", "missing", "unknown", "nd", "n.d."}
 
 _WORDS = {
-    **dict.fromkeys((*MISSING, "-", "--", ".", "none", "missing"), "nan"),
+    **dict.fromkeys(GAP_WORDS, "nan"),
     **dict.fromkeys(("true", "yes"), "1"),
     **dict.fromkeys(("false", "no"), "0"),
 }
-_COMMON_GAPS = pa.array(["", "NA"])  # R writes NA. Rarer words for a gap take the slow path.
+_COMMON_GAPS = ["", "NA", "null", "?", "N/A", "n/a"]  # Rarer words take the slow path.
+_BATCH_CELLS = 50_000
+_SAMPLE_CELLS = 200
+_MAX_MIXED_LEVELS = 10
 _PLAIN = {
     **dict.fromkeys(map(ord, "\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}"), "-"),
     **{code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)},  # Full-width forms.
@@ -33,35 +41,69 @@ def _style(mark: str, thousands: str) -> re.Pattern[str]:
 _STYLES = {".": _style(".", ","), ",": _style(",", ".")}
 
 
+class _Spellings(NamedTuple):
+    """A column's distinct cells, cleaned; which of them each row has; and the possible marks."""
+
+    cells: list[str]
+    codes: np.ndarray
+    marks: str
+
+
 def parse_columns(
-    columns: Sequence[pa.Array], where: Callable[[int, int], str]
+    columns: Sequence[Cells], where: Callable[[int, int], str], only_numbers: bool = False
 ) -> list[np.ndarray | None]:
-    """Return each column as floats, with NaN for gaps, or None if it is mostly not numbers.
+    """Return each column as floats, with NaN for gaps, or None if it is text.
 
     A value such as 1,234 takes the decimal mark of its column, or else of the whole table.
-    `where(column, row)` names a cell in messages.
+    `where(column, row)` names a cell in messages. With `only_numbers`, text is refused.
     """
-    parsed = [_plain_floats(column) for column in columns]
-    texts = {i: _clean(columns[i]) for i, values in enumerate(parsed) if values is None}
-    marks = {i: _possible_marks(cells, partial(where, i)) for i, cells in texts.items()}
-    used = {"."}
-    if any(marks[i] and any("," in cell for cell in texts[i]) for i in texts):
-        # Commas are about, so even a plain 1.234 may not be what it seems.
-        texts = {i: _clean(c) for i, c in enumerate(columns) if not _holds_numbers(c)}
-        marks = {i: _possible_marks(cells, partial(where, i)) for i, cells in texts.items()}
-        used = {mark for mark in marks.values() if len(mark) == 1}
 
-    for i, cells in texts.items():
-        if not marks[i]:
+    def spell(i: int) -> _Spellings:
+        return _spellings(columns[i], partial(where, i), only_numbers)
+
+    parsed = plain_floats(columns)
+    spelt = {
+        i: spell(i)
+        for i, values in enumerate(parsed)
+        if values is None and (only_numbers or not _is_prose(columns[i]))
+    }
+    used = {"."}
+    if any(column.marks and "," in "".join(column.cells) for column in spelt.values()):
+        # Commas are about, so even a plain 1.234 may not be what it seems.
+        plain = [i for i, values in enumerate(parsed) if values is not None]
+        spelt |= {i: spell(i) for i in plain if not holds_numbers(columns[i])}
+        used = {column.marks for column in spelt.values() if len(column.marks) == 1}
+
+    for i, (cells, codes, marks) in spelt.items():
+        if not marks:
             continue
-        doubtful = [row for row, cell in enumerate(cells) if "," in cell or "." in cell]
-        if len(marks[i]) == 2 and len(used) != 1 and doubtful:
+        doubtful = [code for code, cell in enumerate(cells) if "," in cell or "." in cell]
+        if len(marks) == 2 and len(used) != 1 and doubtful:
             raise InputError(
-                f"{where(i, doubtful[0])}: the mark in {cells[doubtful[0]]!r} could stand for "
-                "decimals or thousands; save the table with decimal points and no thousands marks."
+                f"{where(i, int(np.argmax(codes == doubtful[0])))}: the mark in "
+                f"{cells[doubtful[0]]!r} could stand for decimals or thousands; save the table "
+                "with decimal points and no thousands marks."
             )
-        mark = min(used) if len(marks[i]) == 2 and used else marks[i][0]
-        parsed[i] = np.array([_to_float(cell, mark) for cell in cells])
+        mark = min(used) if len(marks) == 2 and used else marks[0]
+        parsed[i] = np.array([_to_float(cell, mark) for cell in cells])[codes]
+    return parsed
+
+
+def plain_floats(columns: Sequence[Cells]) -> list[np.ndarray | None]:
+    """Return as floats the columns that need no cleaning, and None for the others."""
+    parsed: list[np.ndarray | None] = [None] * len(columns)
+    texts = []
+    for i, column in enumerate(columns):
+        if holds_numbers(column):  # Integers with gaps become floats, with NaN.
+            parsed[i] = column.to_numpy(zero_copy_only=False)
+        else:
+            texts.append(i)
+    # Short columns go many to a call, since a call costs as much as a thousand cells.
+    size = max(1, _BATCH_CELLS // len(columns[0])) if texts else 1
+    for start in range(0, len(texts), size):
+        batch = texts[start : start + size]
+        for i, values in zip(batch, _cast([columns[i] for i in batch]), strict=True):
+            parsed[i] = values
     return parsed
 
 
@@ -71,22 +113,42 @@ def is_number(text: str) -> bool:
     return any(style.fullmatch(cell) for style in _STYLES.values())
 
 
-def _holds_numbers(column: pa.Array) -> bool:
-    return pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
+def is_numeral(text: str) -> bool:
+    """Tell whether a cell holds a number in digits, rather than a word for one or for a gap."""
+    return any(map(str.isdigit, text)) and is_number(text) and text.lower() not in GAP_WORDS
 
 
-def _plain_floats(column: pa.Array) -> np.ndarray | None:
-    if _holds_numbers(column):
-        return column.to_numpy(zero_copy_only=False)  # Integers with gaps become floats, with NaN.
-    # Arrow is faster than Python's `float`, which would also read the id 12_3 as 123.
+def holds_numbers(column: Cells) -> bool:
+    """Tell whether a column is stored as numbers rather than as text."""
+    return pa.types.is_floating(kind := column.type) or pa.types.is_integer(kind)
+
+
+def _cast(columns: list[Cells]) -> Sequence[np.ndarray | None]:
+    """Convert through Arrow. Python's `float` is slower, and would read the id 12_3 as 123."""
     with suppress(pa.ArrowException):
-        numbers = pc.if_else(pc.is_in(column, _COMMON_GAPS), "nan", column).cast(pa.float64())
-        return numbers.to_numpy(zero_copy_only=False, writable=True)
-    return None
+        cells = pa.chunked_array([part for c in columns for part in getattr(c, "chunks", [c])])
+        if len(cells) > _SAMPLE_CELLS * len(columns) == _SAMPLE_CELLS:
+            _floats(cells[:_SAMPLE_CELLS])  # Failing is slow, so a long column of text fails here.
+        return list(_floats(cells).reshape(len(columns), -1))
+    if len(columns) == 1:
+        return [None]
+    return [*_cast(columns[: len(columns) // 2]), *_cast(columns[len(columns) // 2 :])]
 
 
-def _clean(column: pa.Array) -> list[str]:
-    return [_clean_cell(cell) for cell in as_text(column.to_pylist())]
+def _floats(cells: pa.ChunkedArray) -> np.ndarray:
+    with suppress(pa.ArrowInvalid):
+        return cells.cast(pa.float64()).to_numpy()
+    gaps = pc.is_in(cells, pa.array(_COMMON_GAPS))
+    return pc.if_else(gaps, "nan", cells).cast(pa.float64()).to_numpy()
+
+
+def _is_prose(column: Cells) -> bool:
+    """Tell from a sample that a long column is text, which spares cleaning every cell."""
+    if len(column) <= _SAMPLE_CELLS:
+        return False
+    sample = column.take(np.linspace(0, len(column) - 1, _SAMPLE_CELLS, dtype=int))
+    cells = set(as_text(sample.to_pylist()))
+    return len(cells) > _MAX_MIXED_LEVELS and not any(map(is_numeral, cells))
 
 
 def _clean_cell(text: str) -> str:
@@ -94,18 +156,29 @@ def _clean_cell(text: str) -> str:
     return _WORDS.get(cell, cell)
 
 
-def _possible_marks(cells: list[str], where: Callable[[int], str]) -> str:
-    """Return the decimal marks under which every cell is a number: none for a column of text."""
+def _spellings(column: Cells, where: Callable[[int], str], only_numbers: bool) -> _Spellings:
+    """Find the decimal marks under which every cell is a number: none for a column of text."""
+    written, codes = distinct_cells(column)
+    cells = list(map(_clean_cell, written))
     fits = {mark: [bool(style.fullmatch(c)) for c in cells] for mark, style in _STYLES.items()}
-    if marks := "".join(mark for mark in fits if all(fits[mark])):
-        return marks
-    words = sum(not (point or comma) for point, comma in zip(*fits.values(), strict=True))
-    if words >= (len(cells) - cells.count("nan")) / 2:
-        return ""
-    row = max(fits.values(), key=sum).index(False)
+    marks = "".join(mark for mark in fits if all(fits[mark]))
+    # Beside "mild" or "yes", and no numbers, "none" is a value rather than a gap.
+    in_words = not only_numbers and not any(map(is_numeral, written))
+    if in_words and "none" in map(str.lower, written):
+        marks = ""
+    if marks or in_words:
+        return _Spellings(cells, codes, marks)
+
+    counts = np.bincount(codes, minlength=len(cells))
+    words = counts[~np.logical_or(*fits.values())].sum()
+    filled = counts[[cell != "nan" for cell in cells]].sum()
+    mixed_levels = len(cells) <= _MAX_MIXED_LEVELS and words >= max(3, filled / 20)  # 1, 2, 3a, 3b.
+    if not only_numbers and (words >= filled / 2 or mixed_levels):
+        return _Spellings(cells, codes, "")
+    odd = max(fits.values(), key=lambda fitting: counts[fitting].sum()).index(False)
     raise InputError(
-        f"{where(row)}: {cells[row]!r} is not a number like the rest of its column; "
-        "correct it, or empty the cell."
+        f"{where(int(np.argmax(codes == odd)))}: {written[odd]!r} is not a number like the rest "
+        "of its column; correct it, or empty the cell."
     )
 
 

@@ -1,24 +1,24 @@
-"""CSV, TSV and Excel files as rows of text, for label sheets and feature tables alike."""
+"""Text files, workbooks and data frames as rows of text, for label sheets and tables alike."""
 
-import csv
-import io
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from os import PathLike
 from pathlib import Path
-from statistics import median_low
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from featurelab.base.errors import InputError
-from featurelab.datasets.tables import limits, workbooks
-from featurelab.datasets.tables.files import reading
+from featurelab.base.notes import Caution, Note
+from featurelab.datasets.tables import limits
+from featurelab.datasets.tables.columns import as_text
+from featurelab.datasets.tables.delimited import SAMPLE_ROWS, TOTAL, Row, is_caption, text_rows
+from featurelab.datasets.tables.files import WORKBOOKS, Content, read_content
+from featurelab.datasets.tables.workbooks import workbook_rows
 
-_DELIMITERS = "\t;|,"  # A tie goes to the first, since commas also turn up inside numbers.
-_SAMPLE_ROWS = 50
-_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+if TYPE_CHECKING:
+    from pandas import DataFrame, Series
 
-Row = tuple[int, list[str]]
+Source: TypeAlias = "str | Path | DataFrame"
 
 
 class Sheet(NamedTuple):
@@ -28,23 +28,51 @@ class Sheet(NamedTuple):
     rows: Iterator[Row]
 
 
-def read_sheet(path: Path, sheet: str | None, notes: list[str]) -> Sheet:
-    """Find the table in a file, past any titles, empty rows and empty margins.
+def source_path(source: Source) -> Path:
+    """Return a file's path, or the words by which messages name a data frame."""
+    if hasattr(source, "columns"):
+        return Path("the data frame")
+    if not isinstance(source, str | PathLike):
+        raise InputError(f"A table is a path or a pandas DataFrame, not {type(source).__name__}.")
+    return Path(source).expanduser()
+
+
+def named_series(frame: "DataFrame") -> list[tuple[str, "Series"]]:
+    """Return a data frame's columns, after its index unless that only numbers the rows."""
+    if frame.empty:
+        raise InputError("The data frame has no rows or no columns; give a table with both.")
+    index = [
+        (name or "", frame.index.get_level_values(level).to_series())
+        for level, name in enumerate(frame.index.names)
+        if name not in frame.columns and (name or frame.index.dtype.kind not in "iu")
+    ]
+    return [(" ".join(str(name).split()), series) for name, series in [*index, *frame.items()]]
+
+
+def series_text(series: "Series") -> list[str]:
+    """Return a data frame's column as text, with an empty string for any kind of gap."""
+    return as_text(series.astype(object).where(series.notna(), None))
+
+
+def read_sheet(source: Source, sheet: str | None, notes: list[str]) -> Sheet:
+    """Read a text file, a workbook or a data frame, whose rows are numbered from 1.
 
     Cells stay text, so that an id such as ``007`` survives.
     """
-    suffix = path.suffix.lower()
-    if suffix in (".gz", ".bz2", ".xz", ".zst", ".zip"):
-        raise InputError(f"{path} is a {suffix} archive, which isn't read; unpack it first.")
-    if suffix in workbooks.SUFFIXES:
-        lines: Iterable[Row] = enumerate(workbooks.workbook_rows(path, sheet), 1)
-    elif sheet:
-        raise InputError(f"{path} is not an Excel file, so it has no {sheet!r}; leave --sheet out.")
-    else:
-        lines = _text_rows(path)
+    if not hasattr(source, "columns"):
+        return find_table(read_content(source_path(source), sheet), sheet, notes)
+    named = named_series(source)
+    rows = zip(*(series_text(series) for _, series in named), strict=True)
+    return Sheet([name for name, _ in named], enumerate(map(list, rows), 1))
+
+
+def find_table(content: Content, sheet: str | None, notes: list[str]) -> Sheet:
+    """Find the table in a file, past any titles, empty rows and empty margins."""
+    path, workbook = content.path, content.suffix in WORKBOOKS
+    lines = enumerate(workbook_rows(content, sheet), 1) if workbook else text_rows(content)
     stripped = ((line, list(map(str.strip, cells))) for line, cells in lines)
     rows = (row for row in stripped if any(row[1]))
-    sample = list(islice(rows, _SAMPLE_ROWS))
+    sample = list(islice(rows, SAMPLE_ROWS))
     start = _find_header([cells for _, cells in sample])
     if len(sample) < start + 2:
         raise InputError(f"{path} has no rows under a header; give column names, then the rows.")
@@ -70,11 +98,10 @@ def _find_header(sample: list[list[str]]) -> int:
         first, last = _filled(cells)
         below = sorted(counts[index + 1 :])[(len(counts) - index - 1) * 3 // 4]
         narrow = counts[index] <= below / 2 and (first, last) != (1, 1)
-        caption = cells[first].endswith(":") or cells[first].startswith(("# ", "sep="))
         # A row of numbers that is wider than the header has a fault, which `_body` reports.
         names_follow = not any(cell.lstrip("-").isdigit() for cell in sample[index + 1])
         short = last < _filled(sample[index + 1])[1] and names_follow
-        if not (narrow or caption or (short and _are_names(sample[index + 1 :]))):
+        if not (narrow or is_caption(cells[first]) or (short and _are_names(sample[index + 1 :]))):
             return index
     return max(len(sample) - 1, 0)
 
@@ -106,7 +133,8 @@ def _body(
         if not (repeatable and cells == header):
             yield line, cells[margin:]
     if first_short == line:
-        notes.append(f"Only the last row of {path.name}, line {line}, lacks cells; is it cut off?")
+        public = f"Only the table's last row, line {line}, lacks cells; is it cut off?"
+        notes.append(Caution(public, f"The file is {path.name}."))
 
 
 def _without_total(path: Path, rows: Iterator[Row], notes: list[str]) -> Iterator[Row]:
@@ -115,40 +143,9 @@ def _without_total(path: Path, rows: Iterator[Row], notes: list[str]) -> Iterato
     for row in rows:
         if last:
             yield last
-        last, totals = row, totals + bool(_TOTAL.fullmatch(row[1][0]))
-    if last and totals == 1 and _TOTAL.fullmatch(last[1][0]):
-        notes.append(f"Left out line {last[0]} of {path.name}, as a row of totals.")
+        last, totals = row, totals + bool(TOTAL.fullmatch(row[1][0]))
+    if last and totals == 1 and TOTAL.fullmatch(last[1][0]):
+        public = f"Left out line {last[0]}, as a row of totals."
+        notes.append(Note(public, f"The file is {path.name}."))
     elif last:
         yield last
-
-
-def _text_rows(path: Path) -> Iterator[Row]:
-    with reading(path, "Save it as 'CSV UTF-8' or .xlsx."):
-        limits.check_limit(path, path.stat().st_size, limits.MAX_TEXT_BYTES, "bytes")
-        content = path.read_bytes()
-        file = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", newline="")
-        sample = list(islice(file, _SAMPLE_ROWS))
-        delimiter = max(_DELIMITERS, key=lambda mark: _fit(sample, mark))
-        width = median_low([text.count(delimiter) + 1 for text in sample] or [0])
-        length = content.count(b"\n") or content.count(b"\r")
-        limits.check_shape(path, (length, width), limits.MAX_TEXT_CELLS)
-        reader = csv.reader(chain(sample, file), delimiter=delimiter, skipinitialspace=True)
-        line = 1
-        for cells in reader:
-            if reader.line_num > line and any(_swallows(c, delimiter, cells) for c in cells):
-                raise InputError(f"{path}, line {line}: a quote is never closed; mend that line.")
-            yield line, cells
-            line = reader.line_num + 1
-
-
-def _swallows(cell: str, delimiter: str, cells: list[str]) -> bool:
-    """Tell whether a cell holds whole rows, as it does after a stray quote."""
-    lines = cell.splitlines()[1:]
-    return bool(lines) and all(line.count(delimiter) >= max(1, len(cells) - 1) for line in lines)
-
-
-def _fit(lines: list[str], delimiter: str) -> int:
-    """Score a delimiter by the lines that it splits, and again by those that it splits alike."""
-    unquoted = re.sub(r'"[^"]*"', "", "".join(lines)).splitlines()
-    widths = Counter(line.count(delimiter) for line in unquoted if delimiter in line)
-    return widths.total() + max(widths.values(), default=0)

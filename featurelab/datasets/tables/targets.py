@@ -1,98 +1,169 @@
-"""A table's target: its values, and its rows when it comes in a second file."""
+"""A table's target: which rows have one, its values, and the task."""
 
 import re
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
+from featurelab.base.checks import check_choice
 from featurelab.base.errors import InputError
-from featurelab.datasets.tables.columns import choose_column, fold_text, role_of, some, unify
+from featurelab.base.notes import Caution, Note
+from featurelab.base.tasks import TASKS, Task, decide_task, guess_task
+from featurelab.datasets.tables.columns import WEAK_LABELS, choose_column, merging_note, some
+from featurelab.datasets.tables.encoding import learn_codes
+from featurelab.datasets.tables.factors import Cells, Factor, factorize
 from featurelab.datasets.tables.frames import Frame
-from featurelab.datasets.tables.numbers import is_number, parse_columns
+from featurelab.datasets.tables.numbers import GAP_WORDS, is_numeral, parse_columns, plain_floats
+
+_PADDED = re.compile(r"0\d")
 
 
-def parse_target(labels: list[str], path: Path, notes: list[str]) -> np.ndarray:
-    """Return numbers if every label is one, and otherwise text. Codes such as 007 stay text."""
-    if all(is_number(v) and re.search(r"\d", v) and not re.match(r"0\d", v) for v in set(labels)):
-        (values,) = parse_columns([pa.array(labels)], lambda _, row: f"{path}, label {row + 1}")
-        if values is not None:
-            whole = (values == np.round(values)).all() and np.abs(values).max() < 2**53
-            return values.astype(int) if whole else values
-    return np.array(unify(labels, "labels", notes))
+@dataclass
+class Target:
+    """What is to be predicted, for the rows that say.
 
-
-def labels_from_file(
-    frame: Frame, target: str | None, keys: list[list[str]], n_rows: int, notes: list[str]
-) -> tuple[int, list[int]]:
-    """Return the target's column, and the row that labels each of the table's (-1 for none).
-
-    `keys` are the table's columns that may hold ids.
+    Attributes
+    ----------
+    values : ndarray of shape (n_labelled,)
+    rows : ndarray of shape (n_labelled,)
+        The rows that have a label.
     """
-    _restore_first_row(frame, n_rows)
-    path, names = frame.path, frame.names
-    label = choose_column(path, names, "label", target, "--target")
-    others = [column for column in range(len(names)) if column != label]
-    id_column, ids = _shared_ids(frame, others, keys) if len(names) > 1 else (None, [])
-    if label is None:
-        free = [i for i in others if i != id_column and role_of(names[i]) in (None, "group")]
-        if len(free) != 1 and len(names) > 1:
-            raise InputError(f"{path} has no 'label'; choose one of {some(names)} with --target.")
-        label = free[0] if free else 0
 
-    if id_column is None:
-        named = [i for i in others if i != label and role_of(names[i]) in ("id", "patient", "file")]
-        if keys and named:
-            raise InputError(
-                f"The ids in {path} ({some(frame.text(named[0]), 3)}) match none of the table's "
-                f"({some(keys[0], 3)}); spell them alike, or remove them to match by order."
-            )
-        if len(frame.places) != n_rows:
-            raise InputError(
-                f"{path} has {len(frame.places)} labels for {n_rows} samples, and shares no ids "
-                "with the table. Give one label a sample; if samples are columns, add --transpose."
-            )
-        notes.append(f"Took the target from {path.name}, row by row.")
-        return label, list(range(n_rows))
+    name: str
+    task: Task
+    values: np.ndarray
+    rows: np.ndarray
 
-    labels = frame.text(label)
-    rows: dict[str, int] = {}
-    for row, key in enumerate(frame.text(id_column)):
-        earlier = rows.setdefault(fold_text(key), row)
-        if key and fold_text(labels[earlier]) != fold_text(labels[row]):
-            raise InputError(
-                f"{path} gives {key!r} two labels, at {frame.places[earlier]} and "
-                f"{frame.places[row]}; keep one."
-            )
-    rows.pop("", None)
-    notes.append(f"Took the target {names[label]!r} from {path.name}, by {names[id_column]!r}.")
-    if unmatched := sorted(rows.keys() - set(ids)):
-        notes.append(f"{len(unmatched):,} id(s) in {path.name} match no sample: {some(unmatched)}.")
-    return label, [rows.get(key, -1) for key in ids]
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """Each row's place among the sorted distinct values."""
+        return np.searchsorted(np.unique(self.values), self.values)
 
 
-def _restore_first_row(frame: Frame, n_rows: int) -> None:
-    """Give a bare list of labels its first one back, which was read as a header."""
-    first = frame.names[0]
-    bare = len(frame.names) == 1 and len(frame.places) == n_rows - 1
-    if bare and (first in frame.text(0) or is_number(first)):
-        frame.columns = [pa.array([first, *frame.text(0)])]
-        frame.names, frame.places = ["label"], ["line 1", *frame.places]
+def choose_target(frame: Frame, name: str | None) -> int | None:
+    """Find the column that the user named, or else the only one that is named like a target."""
+    if name is not None:
+        return choose_column(frame.path, frame.names, "label", name, "--target")
+    likely = [column for column, role in enumerate(frame.roles) if role == "label"]
+    names = [frame.names[column] for column in likely]
+    if frame.usual_target is not None and all(name.lower() in WEAK_LABELS for name in names):
+        return frame.usual_target
+    found = choose_column(frame.path, names, "label", None, "--target")
+    return None if found is None else likely[found]
 
 
-def _shared_ids(
-    frame: Frame, columns: list[int], keys: list[list[str]]
-) -> tuple[int | None, list[str]]:
-    """Find the column that shares most distinct values with one of the table's."""
-    best: tuple[int | None, list[str]] = (None, [])
-    most = 0
-    folded = [list(map(fold_text, key)) for key in keys]
-    for column in columns:
-        values = [value for value in map(fold_text, frame.text(column)) if value]
-        distinct = set(values)
-        if role_of(frame.names[column]) is None and len(distinct) < 0.9 * len(values):
-            continue  # A category, such as sex, that both files happen to have.
-        for ids in folded:
-            if (count := len(distinct.intersection(ids))) > most:
-                best, most = (column, ids), count
-    return best
+def read_target(
+    cells: Cells, task: str, name: str, where: Callable[[int], str], notes: list[str]
+) -> Target:
+    """Read a column as numbers if its labels are, and otherwise as text, and decide the task."""
+    check_choice("task", task, TASKS)
+    if task == "auto" and pa.types.is_dictionary(cells.type):
+        task = "classification"  # The file declares it.
+    numbers = _fractions(cells) if task != "classification" else None
+    if numbers is None:
+        labels = factorize(cells)
+        numbers = _as_numbers(labels, task, name, where)
+    if numbers is not None:
+        numbers = _without_codes(numbers, task, name, where, notes)
+        rows = np.flatnonzero(~np.isnan(numbers))
+        values = numbers[rows]
+        if (values == np.round(values)).all() and np.abs(values).max(initial=0) < 2**53:
+            values = values.astype(int)
+        elif task == "classification":  # scikit-learn takes no fractions for classes.
+            values = values.astype(str)
+    else:
+        rows = np.flatnonzero(labels.codes >= 0)
+        values = np.array(labels.levels, dtype=str)[labels.codes[rows]]
+        if labels.merged:
+            notes.append(merging_note("labels", labels.merged))
+
+    decided = decide_task(values, task, name)
+    reading = "a quantity" if decided == "regression" else "classes"
+    other = "classification" if decided == "regression" else "regression"
+    in_doubt = task == "auto" and values.dtype.kind == "i" and len(rows) and np.ptp(values) > 2
+    remedy = f" If that is wrong, give --task {other}." if in_doubt else ""
+    notes.append(Note(f"The target is {name!r}, read as {reading}.{remedy}"))
+    return Target(name, decided, values, rows)
+
+
+def parse_target(
+    cells: Sequence[str],
+    task: str = "auto",
+    *,
+    name: str,
+    where: Callable[[int], str],
+    notes: list[str],
+) -> tuple[np.ndarray, Task]:
+    """Return the values and the task of a target that must have a label in every cell."""
+    target = read_target(pa.array(cells, pa.string()), task, name, where, notes)
+    if len(target.rows) < len(cells):
+        row = min(set(range(len(cells))) - set(target.rows))
+        raise InputError(
+            f"{where(row)}: {cells[row]!r} is no label; correct it, or empty the cell."
+        )
+    return target.values, target.task
+
+
+def _fractions(cells: Cells) -> np.ndarray | None:
+    """Convert a plain column of measurements at once, rather than a distinct value at a time."""
+    if not re.fullmatch(r"-?\d+\.\d*[1-9]\d*", str(cells[0].as_py())):
+        return None
+    return plain_floats([cells])[0]
+
+
+def _as_numbers(
+    labels: Factor, task: str, name: str, where: Callable[[int], str]
+) -> np.ndarray | None:
+    """Return each row's number, or None for labels that are text. Codes such as 007 stay text."""
+
+    def where_level(level: int) -> str:
+        return where(int(np.argmax(labels.codes == level)))
+
+    def parse(levels: Sequence[int]) -> np.ndarray:
+        cells = pa.array([labels.levels[level] for level in levels], pa.string())
+        (found,) = parse_columns([cells], lambda _, i: where_level(levels[i]), only_numbers=True)
+        numbers = np.full(len(labels.levels) + 1, np.nan)
+        numbers[levels] = found
+        return numbers[labels.codes]
+
+    is_digits = list(map(is_numeral, labels.levels))
+    numerals = [level for level, digits in enumerate(is_digits) if digits]
+    others = [level for level, digits in enumerate(is_digits) if not digits]
+    n_others, n_numerals = labels.counts[others].sum(), labels.counts[numerals].sum()
+    if task != "regression" and (n_others >= n_numerals or any(map(_PADDED.match, labels.levels))):
+        return None
+    if task == "classification" and others:
+        return None
+    numbers = parse(numerals) if numerals else None
+    if not others:
+        return numbers
+
+    # Classes can mix, as stages 1, 2, 3a and 3b do. A quantity can't, and a lone word is a slip.
+    quantity = task == "regression" or guess_task(numbers, name) != "classification"
+    if not quantity and (n_others > 1 or n_numerals < 10):
+        return None
+    if odd := [level for level in others if labels.levels[level].lower() not in GAP_WORDS]:
+        raise InputError(
+            f"{where_level(odd[0])}: {labels.levels[odd[0]]!r} is not a number, as the target's "
+            "other values are. Correct it or empty the cell; if the values name classes, give "
+            "task='classification' (--task classification)."
+        )
+    return numbers
+
+
+def _without_codes(
+    numbers: np.ndarray, task: str, name: str, where: Callable[[int], str], notes: list[str]
+) -> np.ndarray:
+    """Put NaN for codes such as -9999. Among classes, 999 may be a class."""
+    if np.isinf(numbers).any():
+        raise InputError(f"{where(int(np.isinf(numbers).argmax()))} is infinite; correct it.")
+    known = numbers.astype(float)
+    if learn_codes(known[:, None])[1]:
+        if (guess_task(known, name) if task == "auto" else task) == "classification":
+            known = np.where(numbers > 0, numbers, known)
+        if codes := [f"{code:g}" for code in np.unique(numbers[known != numbers]) if code == code]:
+            notes.append(Caution(f"Took {some(codes)} in the target to mean that there is none."))
+    return known

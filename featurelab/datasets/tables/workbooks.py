@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks as rows of text."""
 
 import re
+from io import BytesIO
 from pathlib import Path
 from zipfile import ZipFile, is_zipfile
 
@@ -8,23 +9,22 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from featurelab.base.errors import InputError
 from featurelab.datasets.tables import limits
-from featurelab.datasets.tables.columns import as_text
-from featurelab.datasets.tables.files import reading
-
-SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+from featurelab.datasets.tables.columns import as_text, some
+from featurelab.datasets.tables.files import Content, reading
 
 
-def workbook_rows(path: Path, sheet: str | None) -> list[list[str]]:
+def workbook_rows(content: Content, sheet: str | None) -> list[list[str]]:
     """Return every row of the named worksheet, or else of the only one that holds a table."""
+    path = content.path
     with reading(path, "Save it again as .xlsx."):
-        if is_zipfile(path):
-            limits.check_unzipped(path, limits.MAX_EXCEL_BYTES)
-        with CalamineWorkbook.from_path(path) as book:
+        if is_zipfile(BytesIO(content.data)):
+            limits.check_unzipped(path, BytesIO(content.data), limits.MAX_EXCEL_BYTES)
+        with CalamineWorkbook.from_filelike(BytesIO(content.data)) as book:
             page = _choose_page(path, book, sheet)
         limits.check_shape(path, (page.height, page.width), limits.MAX_TEXT_CELLS)
         rows = [as_text(row) for row in page.to_python(skip_empty_area=False)]
-        if path.suffix.lower() in (".xlsx", ".xlsm"):
-            _restore_zeros(path, page.name, rows)
+        if content.suffix in (".xlsx", ".xlsm"):
+            _restore_zeros(content.data, page.name, rows)
     return rows
 
 
@@ -38,7 +38,7 @@ def _choose_page(path: Path, book: CalamineWorkbook, name: str | None) -> Calami
     if len(chosen) != 1:
         problem = f"no sheet {name!r}" if name else "several sheets"
         titles = [page.name for page in chosen] or book.sheet_names
-        raise InputError(f"{path} has {problem}; give --sheet one of {titles}.")
+        raise InputError(f"{path} has {problem}; give --sheet one of {some(titles, 12)}.")
     return chosen[0]
 
 
@@ -46,17 +46,16 @@ def _holds_table(page: CalamineSheet) -> bool:
     return sum(len(row) - row.count("") > 1 for row in page.to_python(nrows=50)) > 1
 
 
-def _restore_zeros(path: Path, title: str, rows: list[list[str]]) -> None:
+def _restore_zeros(data: bytes, title: str, rows: list[list[str]]) -> None:
     """Give an id that Excel shows as 007 its zeros. Only openpyxl, which is slow, reads formats."""
-    with ZipFile(path) as archive:
+    with ZipFile(BytesIO(data)) as archive:
         styles = [archive.read(name) for name in archive.namelist() if name.endswith("styles.xml")]
     if re.search(rb'formatCode="00+"', b"".join(styles)):
         from openpyxl import load_workbook
 
-        with path.open("rb") as file:
-            page = load_workbook(file, read_only=True, data_only=True)[title]
-            page.reset_dimensions()  # Some programs record a size that is too small.
-            for texts, cells in zip(rows, page.iter_rows(), strict=False):
-                for column, cell in enumerate(cells):
-                    if type(cell.value) is int and set(cell.number_format) == {"0"}:
-                        texts[column] = texts[column].zfill(len(cell.number_format))
+        page = load_workbook(BytesIO(data), read_only=True, data_only=True)[title]
+        page.reset_dimensions()  # Some programs record a size that is too small.
+        for texts, cells in zip(rows, page.iter_rows(), strict=False):
+            for column, cell in enumerate(cells):
+                if type(cell.value) is int and set(cell.number_format) == {"0"}:
+                    texts[column] = texts[column].zfill(len(cell.number_format))
