@@ -34,7 +34,7 @@ def extract(
 ) -> None:
     """Extract CNN features. Run it again to resume, or to add new and changed images."""
     from featurelab.base.cache.locations import default_store
-    from featurelab.extractors.backbones.records import find_backbone
+    from featurelab.extractors.backbones.weights import find_weights
     from featurelab.extractors.extraction import Extraction
     from featurelab.extractors.store import FeatureStore, check_export
     from featurelab.extractors.streaming import stream_features
@@ -45,7 +45,7 @@ def extract(
         check_export(path)
         if path.resolve() == (scans.sheet_for(data) or data / "labels.csv").resolve():
             raise InputError(f"--export {path} would replace the label sheet; choose another name.")
-    find_backbone(backbone)  # Before the images, which may take minutes to load.
+    find_weights(backbone, weights)  # Before the images, which may take minutes to load.
     store = store or default_store()
     found = options.load(data, scans, store, verbose=True)
     stages = [stage.strip() for stage in layers.split(",")]

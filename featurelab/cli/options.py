@@ -13,9 +13,10 @@ from featurelab.datasets.scans.options import ScanOptions
 
 if TYPE_CHECKING:
     from featurelab.datasets.scans.images import ImageSet
+    from featurelab.datasets.scans.layout import ScanLayout
 
 Command = Callable[..., None]
-Data = Annotated[Path, Argument(metavar="DATA", help="Folder of scans.")]
+Data = Annotated[Path, Argument(metavar="DATA", help="Folder of scans, or a zip file of one.")]
 Scans = Annotated[list[Path], Argument(metavar="PATH...", help="Scans, or folders of them.")]
 Jobs = Annotated[int | None, Option(help="Threads. Default: one a core.")]
 Store = Annotated[
@@ -28,16 +29,24 @@ _FIELDS: dict[str, tuple[type, str]] = {
     "labels": (Path, "CSV or Excel sheet of labels. Default: labels.csv in the folder."),
     "sheet": (str, "Worksheet of an Excel file."),
     "id_column": (str, "Column that names a file, patient, accession number or series."),
-    "label_column": (str, "Column of class labels."),
+    "label_column": (str, "Column of labels, or one 0/1 column a class, as in a,b,c."),
     "patient_column": (str, "Column of patient ids."),
+    "patient_pattern": (
+        str,
+        "Regular expression over each path, whose first group is the patient.",
+    ),
     "patients": (str, "Source of patient ids: auto (sheet, then headers), folders, or none."),
     "classes": (str, "Source of classes: auto, folders, sequence, tumour (from masks) or none."),
+    "task": (str, "auto, classification or regression."),
+    "masks": (Path, "Folder of lesion masks named like the scans. Default: in or beside each."),
     "series": (str, "Keep these series, by words or wildcards, as in 't1ce,*flair*'."),
     "slices": (str, "Keep these slices of each volume, as START:STOP[:STEP] from 0."),
+    "plane": (str, "Plane of the slices: auto, axial, coronal, sagittal or stored."),
+    "scaling": (str, "Stretch deep intensities by volume or by slice, or auto."),
     "skip_unreadable": (bool, "Leave out unreadable images, and record which."),
 }
 READING = ("series", "slices", "skip_unreadable")
-PATIENTS = ("labels", "sheet", "id_column", "patient_column", "patients")
+PATIENTS = ("labels", "sheet", "id_column", "patient_column", "patient_pattern", "patients")
 
 
 def scan_options(*names: str) -> Callable[[Command], Command]:
@@ -65,20 +74,28 @@ def _parameter(name: str) -> Parameter:
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=option)
 
 
-def load(root: Path, scans: ScanOptions, store: Path | None, verbose: bool) -> "ImageSet":
+def load(
+    root: Path,
+    scans: ScanOptions,
+    store: Path | None,
+    verbose: bool,
+    layout: "ScanLayout | None" = None,
+) -> "ImageSet":
     """Load a folder with its labels and groups, and print the notes."""
     from featurelab.datasets.scans.images import load_images
 
-    found = load_images(root, **vars(scans), store=store, verbose=verbose)
+    found = load_images(root, **vars(scans), layout=layout, store=store, verbose=verbose)
     print_notes(found.notes)
     return found
 
 
-def find(paths: list[Path], scans: ScanOptions) -> "ImageSet":
+def find(paths: list[Path], scans: ScanOptions, layout: "ScanLayout | None" = None) -> "ImageSet":
     """List the images in files and folders, and print the notes."""
     from featurelab.datasets.scans.images import find_images
 
-    found = find_images(paths, **{name: getattr(scans, name) for name in READING})
+    found = find_images(
+        paths, masks=scans.masks, layout=layout, **{name: getattr(scans, name) for name in READING}
+    )
     print_notes(found.notes)
     return found
 

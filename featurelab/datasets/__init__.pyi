@@ -1,10 +1,13 @@
 from .phantoms import make_phantoms as make_phantoms
-from .scans.images import ImageSet as ImageSet
 from .scans.images import find_images as find_images
 from .scans.images import load_images as load_images
+from .scans.imageset import ImageSet as ImageSet
+from .scans.layout import ScanLayout as ScanLayout
 from .scans.pixels import image_key as image_key
 from .scans.pixels import read_pixels as read_pixels
 from .scans.preprocessing import Preprocessing as Preprocessing
 from .scans.references import ImageRef as ImageRef
+from .tables.encoding import TableEncoding as TableEncoding
 from .tables.loading import Table as Table
 from .tables.loading import load_table as load_table
+from .tables.new_rows import read_features as read_features

@@ -5,6 +5,9 @@ import numpy as np
 from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
+from scipy.ndimage import gaussian_filter
+
+from featurelab.datasets import find_images, read_pixels
 
 
 def picture(seed, size=64):
@@ -74,3 +77,55 @@ def volume(seed, slices=3):
 
 def correlation(a, b):
     return np.corrcoef(np.ravel(a), np.ravel(b))[0, 1]
+
+
+def item(**tags):
+    data = Dataset()
+    data.update(tags)
+    return data
+
+
+def head(seed=0, shape=(20, 24, 28)):
+    """A textured volume with no blank slice in any plane, and no symmetry."""
+    smooth = gaussian_filter(np.random.default_rng(seed).random(shape), 2.5, mode="wrap")
+    return (200 + 900 * (smooth - smooth.min()) / np.ptp(smooth)).astype(np.uint16)
+
+
+def frame_places(image):
+    """Yield the pixels and DICOM geometry of each plane that a NIfTI image stores."""
+    to_lps = np.diag([-1, -1, 1, 1]) @ image.affine
+    spacing = np.linalg.norm(to_lps[:3, :3], axis=0)
+    cosines = (to_lps[:3, :2] / spacing[:2]).T.ravel()
+    for index, pixels in enumerate(np.asarray(image.dataobj).T):
+        yield (
+            np.ascontiguousarray(pixels),
+            {
+                "ImagePositionPatient": (to_lps @ [0, 0, index, 1])[:3].round(6).tolist(),
+                "ImageOrientationPatient": cosines.round(8).tolist(),
+                "PixelSpacing": spacing[1::-1].round(6).tolist(),
+                "SliceThickness": round(float(spacing[2]), 6),
+            },
+        )
+
+
+def save_placed(folder, image, first=1, **tags):
+    """Write a NIfTI image as a classic series, one file for each stored plane."""
+    tags.setdefault("SeriesInstanceUID", uid.generate_uid())
+    for number, (pixels, place) in enumerate(frame_places(image), first):
+        write(folder / f"{number}.dcm", dicom(pixels, InstanceNumber=number, **place, **tags))
+    return folder
+
+
+def functional_groups(place, **sequences):
+    return item(
+        PlanePositionSequence=[item(ImagePositionPatient=place["ImagePositionPatient"])],
+        PlaneOrientationSequence=[item(ImageOrientationPatient=place["ImageOrientationPatient"])],
+        PixelMeasuresSequence=[
+            item(PixelSpacing=place["PixelSpacing"], SliceThickness=place["SliceThickness"])
+        ],
+        **sequences,
+    )
+
+
+def pixels_of(paths, **options):
+    return np.stack([read_pixels(image) for image in find_images(paths, **options).images])

@@ -7,6 +7,7 @@ import numpy as np
 import pydicom
 import pytest
 import scipy.io
+import SimpleITK
 import tifffile
 from pydicom import uid
 
@@ -28,6 +29,10 @@ def figshare(path, compress=True):
     scipy.io.savemat(path, {"other": np.eye(99), "cjdata": fields}, do_compression=compress)
 
 
+def through_itk(path):
+    SimpleITK.WriteImage(SimpleITK.GetImageFromArray(volume(0)), path, useCompression=True)
+
+
 WRITERS = {
     "a.png": lambda path: save(path, picture(0, 16)),
     "a.jpg": lambda path: save(path, picture(0, 16)),
@@ -37,6 +42,8 @@ WRITERS = {
     "deflated.dcm": deflated,
     "a.nii.gz": lambda path: save_nifti(path, volume(0)),
     "a.mat": figshare,
+    "a.nrrd": through_itk,
+    "a.mha": through_itk,
 }
 
 

@@ -16,9 +16,9 @@ from scipy.io import savemat
 
 from featurelab import InputError, load_images
 from featurelab.datasets import find_images, image_key, read_pixels
-from featurelab.datasets.scans import pixels
+from featurelab.datasets.scans import assembly
 from tests.datasets import scans
-from tests.datasets.scans import correlation, deep, dicom, picture, save, write
+from tests.datasets.scans import correlation, deep, dicom, item, picture, save, write
 
 
 def stretched(values):
@@ -150,11 +150,6 @@ def test_dicom_with_no_preamble(tmp_path):
 
 
 def test_enhanced_dicom_rescales_each_frame(tmp_path):
-    def item(**tags):
-        data = pydicom.Dataset()
-        data.update(tags)
-        return data
-
     frames = [item(PixelValueTransformationSequence=[item(RescaleSlope=s)]) for s in (1, 0.5)]
     data = dicom(
         np.stack([deep(0), 2 * deep(0)]),
@@ -197,8 +192,8 @@ def test_thick_coronal_slices_keep_their_plane(tmp_path):
 
 def test_threads_decode_a_volume_once(tmp_path, monkeypatch):
     images = find_images(scans.save_nifti(tmp_path / "a.nii.gz", scans.volume(0, 20))).images
-    decoded, decode = [], pixels.decode
-    monkeypatch.setattr(pixels, "decode", lambda path: decoded.append(path) or decode(path))
+    decoded, decode = [], assembly.decode
+    monkeypatch.setattr(assembly, "decode", lambda path: decoded.append(path) or decode(path))
     with ThreadPoolExecutor(4) as pool:
         read = list(pool.map(read_pixels, pickle.loads(pickle.dumps(images))))
     assert len(decoded) == 1
@@ -229,8 +224,10 @@ def test_a_huge_picture_is_refused_by_its_header(tmp_path, side):
 def test_huge_or_odd_volumes_are_refused(tmp_path):
     write(tmp_path / "frames.dcm", dicom(deep(0), NumberOfFrames=100_000))
     write(tmp_path / "thin.dcm", dicom(deep(0), PixelSpacing=[1000, 1]))
-    nibabel.Nifti1Image(np.ones((8, 8, 8, 2), "i2"), np.eye(4)).to_filename(tmp_path / "time.nii")
-    with pytest.raises(InputError, match=r"100,000 slices.*aspect.*3-D volume"):
+    nibabel.Nifti1Image(np.ones((1, 1, 1, 6_000), "i2"), np.eye(4)).to_filename(
+        tmp_path / "time.nii"
+    )
+    with pytest.raises(InputError, match=r"100,000 slices.*aspect.*6,000 volumes"):
         find_images(tmp_path)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from featurelab import InputError, load_images
 from featurelab.datasets import find_images, make_phantoms
-from featurelab.datasets.scans import survey
+from featurelab.datasets.scans import assembly
 from tests.datasets import scans
 from tests.datasets.scans import dicom, picture, save, save_pictures, save_series, volume, write
 
@@ -92,8 +92,8 @@ def test_a_store_saves_decoding_and_changes_nothing(tmp_path, monkeypatch):
     scans.save_nifti(root / "b/v.nii", np.concatenate([volume(1), 0 * volume(1)]))
     plain, store = load_images(root), tmp_path / "store"
     load_images(root, store=store)
-    decoded, decode = [], survey.decode
-    monkeypatch.setattr(survey, "decode", lambda path: decoded.append(path.name) or decode(path))
+    decoded, decode = [], assembly.decode
+    monkeypatch.setattr(assembly, "decode", lambda path: decoded.append(path.name) or decode(path))
     again = load_images(root, store=store)
     assert not decoded and again.images.tolist() == plain.images.tolist()
     shutil.copy(root / "a/1.png", root / "b/1.png")

@@ -1,8 +1,20 @@
+import numpy as np
+import pandas as pd
 import pytest
 from openpyxl import Workbook
 
 from featurelab import InputError, load_images
-from tests.datasets.scans import picture, save, save_nifti, save_pictures, save_series, volume
+from tests.datasets.scans import (
+    head,
+    nifti,
+    picture,
+    save,
+    save_nifti,
+    save_pictures,
+    save_placed,
+    save_series,
+    volume,
+)
 
 
 @pytest.fixture
@@ -35,7 +47,7 @@ def test_unmatched_rows_and_files_are_reported(load):
     data = load("file,label\nx/a.png,p\ny/b.png,p\nx/b.png,\ny/c.png,q\n")
     assert data.files.tolist() == ["x/a.png", "y/c.png"]
     notes = " ".join(data.notes)
-    assert "match no image: 'y/b.png'" in notes and "have no label: 'x/b.png'" in notes
+    assert "match no image. See 'y/b.png'" in notes and "have no label. See 'x/b.png'" in notes
 
 
 def test_a_sheet_may_give_only_patients(load):
@@ -116,3 +128,61 @@ def test_a_sheet_of_another_name_is_pointed_out(tmp_path):
     save_pictures(tmp_path, "x/a.png", "y/b.png")
     (tmp_path / "cohort.xlsx").touch()
     assert "'cohort.xlsx', add --labels" in load_images(tmp_path).notes[0]
+
+
+def test_a_data_frame_is_a_sheet(load, tmp_path):
+    frame = pd.DataFrame({"file": list("abc"), "grade": [2.0, np.nan, 3.0]})
+    for labels in (frame, frame.set_index("file")):
+        data = load_images(tmp_path, labels)
+        assert data.files.tolist() == ["x/a.png", "y/c.png"] and data.target.tolist() == ["2", "3"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("filename, no, yes\na, 1, 0\nb, 1, 0\nc, 0, 1\n", {}),
+        ("file,no,Unlabeled,yes\na,TRUE,FALSE,FALSE\nb,1.0,0,\nc,0,0,1\n", {}),
+        ("file,age,no,yes\na,50,1,0\nb,60,1,0\nc,70,0,1\n", {"label_column": "no,yes"}),
+    ],
+)
+def test_one_column_for_each_class(load, text, options):
+    assert load(text, **options).target.tolist() == ["no", "no", "yes"]
+
+
+def test_two_classes_in_a_row_are_refused(load):
+    for options in ({}, {"label_column": "p,q"}):
+        with pytest.raises(InputError, match="--label-column"):
+            load("file,p,q\na,1,1\nb,1,0\nc,0,1\n", **options)
+
+
+def test_ids_that_begin_the_folders_names(tmp_path):
+    folders = ["P_1_2020", "P_1_2021", "P_1_B_2020", "P_10_2020", "P_100_2020"]
+    save_pictures(tmp_path, *(f"{folder}/1.png" for folder in folders))
+    (tmp_path / "labels.csv").write_text("patient,label\nP_1,a\nP_1_B,b\nP_10,c\n")
+    data = load_images(tmp_path)
+    labels = {name[:-6]: label for name, label in zip(data.files, data.target, strict=True)}
+    assert labels == dict(zip(folders[:4], "aabc", strict=True))
+
+
+def test_labels_for_the_files_of_a_series_that_is_cut_anew(tmp_path):
+    save_placed(tmp_path, nifti(head()).as_reoriented([[2, 1], [0, 1], [1, -1]]))
+    (tmp_path / "labels.csv").write_text("file,label\n3.dcm,p\n4.dcm,q\n")
+    with pytest.raises(InputError, match="--plane stored"):
+        load_images(tmp_path, patients="none")
+    data = load_images(tmp_path, plane="stored", patients="none")
+    assert dict(zip(data.files, data.target, strict=True)) == {"3.dcm": "p", "4.dcm": "q"}
+
+
+def test_the_task_is_decided_by_rows_and_not_by_slices(tmp_path):
+    ages = [34, 51, 67, 45, 70, 62]
+    for n in range(6):
+        save_nifti(tmp_path / f"p{n}.nii", volume(n))
+    sheet = pd.DataFrame({"patient": [f"p{n}" for n in range(6)], "label": ages})
+    data = load_images(tmp_path, sheet)
+    assert data.task == "regression" and data.target.tolist() == np.repeat(ages, 3).tolist()
+    assert load_images(tmp_path, sheet, task="classification").target[0] == "34"
+    graded = sheet.assign(label=[2, 3, 4] * 2)
+    assert load_images(tmp_path, graded).task == "classification"
+    assert load_images(tmp_path, graded, task="regression").target.dtype == float
+    with pytest.raises(InputError, match="old"):
+        load_images(tmp_path, sheet.assign(label=[*ages[:5], "old"]), task="regression")

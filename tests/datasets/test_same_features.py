@@ -8,7 +8,7 @@ from tests.datasets.scans import dicom, nifti, save, write
 
 
 def test_one_slice_gives_the_same_features_in_every_form(shared, tmp_path):
-    deep = decode(shared / "data/formats/mat/1.mat").values[0].astype(np.uint16)
+    deep = decode(shared / "data/formats/mat/1.mat")[0].astype(np.uint16)
     shallow = np.rint(deep / deep.max() * 255).astype(np.uint8)
     for folder, values, top in ((tmp_path / "16", deep, 4095), (tmp_path / "8", shallow, 255)):
         save(folder / "a.png", values)

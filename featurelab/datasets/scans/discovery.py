@@ -1,18 +1,19 @@
-"""From folders to stacks: the files that make up each picture, volume or series."""
+"""From folders to the headers of scans and masks, with a log of what was left out."""
 
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from featurelab.base.errors import InputError
-from featurelab.datasets.scans.formats import UnreadableImageError, describe
-from featurelab.datasets.scans.formats.common import MASKS, Header
-from featurelab.datasets.scans.names import in_series, is_mask, sequence_of, stem_of
+from featurelab.base.notes import Caution, Note
+from featurelab.datasets.scans.archives import is_archive, open_folder, unpacked_folder
+from featurelab.datasets.scans.formats import UnreadableImageError, describe, format_of
+from featurelab.datasets.scans.formats.common import MASKS, SCREENSHOTS, Header
 from featurelab.datasets.tables.columns import some
 
-Stack = list[Header]
+Files = list[tuple[Path, str]]
 
 _STRAY = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "dicomdir"}
 SHEETS = (".csv", ".tsv", ".xlsx")
@@ -20,10 +21,11 @@ SHEETS = (".csv", ".tsv", ".xlsx")
 
 @dataclass
 class Log:
-    """What a load left out or changed."""
+    """What a load left out or changed. `dropped` is what the user may have meant to keep."""
 
     notes: list[str] = field(default_factory=list)
     skipped: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    dropped: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     unreadable: dict[str, str] = field(default_factory=dict)
 
     def check_readable(self, skip: bool) -> None:
@@ -36,19 +38,38 @@ class Log:
             )
 
     def sentences(self) -> list[str]:
-        """Return everything as sentences for the user."""
-        skipped = {**self.skipped, "unreadable file(s)": sorted(self.unreadable)}
-        counts = [f"Skipped {len(v):,} {what}: {some(v, 3)}." for what, v in skipped.items() if v]
+        """Return everything as notes for the user."""
+        dropped = {**self.dropped, "unreadable file(s)": sorted(self.unreadable)}
+        counts: list[str] = [
+            kind(f"Skipped {len(names):,} {what}.", f"See {some(names, 3)}.")
+            for kind, lists in ((Note, self.skipped), (Caution, dropped))
+            for what, names in lists.items()
+            if names
+        ]
         return counts + self.notes
 
 
-def walk(root: Path, prefix: str = "") -> list[tuple[Path, str]]:
-    """List each file under `root` with its name, which starts with `prefix`."""
+def list_files(root: Path, log: Log, prefix: str = "") -> Files:
+    """List each file in a folder or zip file with its name, which starts with `prefix`.
+
+    Zip files in a folder are opened only if it has no other images, which may be their contents.
+    """
     if not root.exists():
         raise InputError(f"{root} does not exist; check the path.")
-    if root.is_file():
-        return [(root.absolute(), prefix or root.name)]
-    return list(_walk(root.absolute(), prefix and f"{prefix.rstrip('/')}/", frozenset()))
+    folder = open_folder(root).absolute()
+    if folder.is_file():
+        return [(folder, prefix or root.name)]
+    files = list(_walk(folder, prefix and f"{prefix.rstrip('/')}/", frozenset()))
+    archives = [(path, name) for path, name in files if is_archive(path)]
+    if archives and any(path.exists() and format_of(path) for path, _ in files):
+        archives = []
+    for path, name in archives:
+        files.remove((path, name))
+        files += _walk(open_folder(path), f"{name[: -len('.zip')]}/", frozenset())
+    if archives or is_archive(root):
+        place = f"They are in {unpacked_folder()}."
+        log.notes.append(Note("Unpacked the zipped scans into the cache folder.", place))
+    return files
 
 
 def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[tuple[Path, str]]:
@@ -66,11 +87,21 @@ def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[tuple[P
             yield folder / entry.name, name
 
 
-def read_headers(
-    files: Iterable[tuple[Path, str]], log: Log, series: str | None
-) -> tuple[list[Header], list[Header]]:
-    """Return the scans in the chosen series, and the masks."""
-    scans, masks = [], []
+def files_beside(files: Files) -> Files:
+    """List the other files in the folders of these."""
+    given = {path for path, _ in files}
+    folders = {path.parent: name.removesuffix(path.name) for path, name in files}
+    return [
+        (path, prefix + path.name)
+        for folder, prefix in folders.items()
+        for path in sorted(folder.glob("[!.]*"))
+        if path not in given and path.is_file()
+    ]
+
+
+def read_headers(files: Iterable[tuple[Path, str]], log: Log) -> list[Header]:
+    """Return the headers of the files that hold scans or masks."""
+    headers = []
     for path, name in files:
         if name.lower().endswith(SHEETS):
             continue
@@ -80,44 +111,13 @@ def read_headers(
             log.unreadable[name] = error.reason
             continue
         header.name = name
-        if header.skipped_as:
+        if header.skipped_as in ("", MASKS):
+            headers.append(header)
+        else:
             log.skipped[header.skipped_as].append(name)
-        elif is_mask(header):
-            log.skipped[MASKS].append(name)
-            masks.append(header)
-        else:
-            scans.append(header)
-    if not series or not scans:
-        return scans, masks
 
-    chosen = []
-    for header in scans:
-        if in_series(header, series):
-            chosen.append(header)
-        else:
-            log.skipped["file(s) of other series"].append(header.name)
-    if not chosen:
-        names = {header.description or sequence_of(header) or stem_of(header) for header in scans}
-        raise InputError(f"No series matches {series!r}; choose from {some(sorted(names), 12)}.")
-    return chosen, masks
-
-
-def make_stacks(headers: Iterable[Header]) -> list[Stack]:
-    """Gather the files of each DICOM series, in order. Any other file stands alone."""
-    stacks: defaultdict[object, Stack] = defaultdict(list)
-    for header in headers:
-        stacked = header.series and header.slices == 1
-        key = (header.patient, header.series, header.shape) if stacked else header.name
-        stacks[key].append(header)
-    return [part for stack in stacks.values() for part in _separate(stack)]
-
-
-def _separate(stack: Stack) -> list[Stack]:
-    """Part a series by folder where positions repeat, as when an anonymiser reuses one UID."""
-    if len(stack) == 1:
-        return [stack]
-    repeated = max(Counter(header.position for header in stack).values()) > 1
-    parts = defaultdict(list)
-    for header in sorted(stack, key=lambda header: header.position):
-        parts[header.path.parent if repeated else None].append(header)
-    return list(parts.values())
+    # Some data sets are wholly pictures wrapped as DICOM, so only those beside real scans go.
+    scanned = {h.patient for h in headers if h.frames and h.frames[0].steps}
+    screenshots = {h.name: None for h in headers if h.capture and h.patient in scanned}
+    log.skipped[SCREENSHOTS] += screenshots
+    return [header for header in headers if header.name not in screenshots]

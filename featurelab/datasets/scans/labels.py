@@ -1,17 +1,20 @@
 """Joining a sheet of labels to scans, by file, series, accession number or patient."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from featurelab.base.errors import InputError
+from featurelab.base.notes import Caution, Note
 from featurelab.datasets.scans.formats.common import Header
 from featurelab.datasets.scans.names import case_of, folders_of, stem_of, subject_of, without_suffix
 from featurelab.datasets.scans.options import ScanOptions
+from featurelab.datasets.scans.stacks import Stack
 from featurelab.datasets.tables.columns import (
     choose_column,
     find_column,
@@ -20,7 +23,10 @@ from featurelab.datasets.tables.columns import (
     role_of,
     some,
 )
-from featurelab.datasets.tables.sheets import read_sheet
+from featurelab.datasets.tables.sheets import Row, read_sheet, source_path
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Lookup = Callable[[str], Sequence[Header]]
 
@@ -35,10 +41,13 @@ _KEYS: dict[str, Callable[[Header], Iterable[str]]] = {
 _JOINS = {
     "file": ("file", "folder"),
     "series": ("series",),
-    "accession": ("accession", "folder"),
-    "patient": ("patient", "folder", "name"),
-    "id": ("file", *_KEYS),
+    "accession": ("accession", "folder", "prefix"),
+    "patient": ("patient", "folder", "name", "prefix"),
+    "id": ("file", *_KEYS, "prefix"),
 }
+_WORD_END = re.compile(r"(?<=[^\W_])(?![^\W_])")
+_BITS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
+_NO_CLASS = ("unlabeled", "unlabelled")  # Roboflow gives these a column.
 
 
 class SheetRow(NamedTuple):
@@ -60,34 +69,40 @@ class Labels:
     rows: dict[str, SheetRow]
     files: set[str]
     by_file: bool
+    label_name: str
 
 
 def join_labels(
-    path: Path, scans: Sequence[Header], options: ScanOptions, notes: list[str]
+    source: "Path | DataFrame", stacks: Sequence[Stack], options: ScanOptions, notes: list[str]
 ) -> Labels:
     """Match each row of a sheet to the files that it names."""
-    header, lines = read_sheet(path, options.sheet, notes)
-    rows, label, need_label = list(lines), None, options.classes == "auto"
-    if need_label:
-        label = choose_column(path, header, "label", options.label_column, "--label-column")
+    header, lines = read_sheet(source, options.sheet, notes)
+    path, rows, need_label = source_path(source), list(lines), options.classes == "auto"
+    named = _label_columns(path, header, options.label_column) if need_label else []
     patient = choose_column(path, header, "patient", options.patient_column, "--patient-column")
     fold, split = (choose_column(path, header, r, None, "new names") for r in ("fold", "split"))
 
-    columns = [column for column in range(len(header)) if column not in (label, fold, split)]
+    columns = [column for column in range(len(header)) if column not in (*named, fold, split)]
     if options.id_column is not None:
         columns = [find_column(path, header, options.id_column)]
     ids = {column: [cells[column] for _, cells in rows] for column in columns}
+    scans = list({each.name: each for stack in stacks for each in stack.headers}.values())
     column, kind, matches = _choose_join(path, header, ids, scans)
-    if need_label and label is None:
-        label = _only_other_column(path, header, {column, patient})
-    source = "no column of labels" if label is None else f"labels from {header[label]!r}"
-    notes.append(f"Joined {path.name} on {header[column]!r}, by {kind}, with {source}.")
+    if need_label and not named:
+        named = _other_columns(path, header, rows, {column, patient})
+    label_name = ", ".join(header[i] for i in named)
+    origin = (
+        f"labels from {some((header[i] for i in named), 12)}" if named else "no column of labels"
+    )
+    public = f"Joined the label sheet on {header[column]!r}, by {kind}, with {origin}."
+    notes.append(Note(public, f"It is {path.name}."))
 
-    labels = Labels(path, {}, set(), kind == "file")
+    labels = Labels(path, {}, set(), kind == "file", label_name)
     unmatched, unlabelled, conflicts = [], [], []
     for (line, cells), found in zip(rows, matches, strict=True):
-        fields = [None if i is None else cells[i] for i in (label, patient, fold, split)]
-        row = SheetRow(fields[0], fields[1], fields[2], fields[3], cells[column], line)
+        person, number, side = (None if i is None else cells[i] for i in (patient, fold, split))
+        label = _label_of(f"{path}, line {line}", header, cells, named)
+        row = SheetRow(label, person, number, side, cells[column], line)
         if not found:
             unmatched.append(row.id or f"line {line}")
         elif row.label is not None and is_missing(row.label):
@@ -114,8 +129,44 @@ def join_labels(
         raise InputError(f"The label column of {path} is empty for every image; fill it in.")
     for skipped, why in ((unmatched, "match no image"), (unlabelled, "have no label")):
         if skipped:
-            notes.append(f"{len(skipped):,} row(s) of {path.name} {why}: {some(skipped)}.")
+            public = f"{len(skipped):,} row(s) of the label sheet {why}."
+            notes.append(Caution(public, f"See {some(skipped)}."))
+    for stack in stacks:
+        _check_recut(stack, labels)
     return labels
+
+
+def _check_recut(stack: Stack, labels: Labels) -> None:
+    """Refuse rows that tell the files of a series apart, if its slices run across them all."""
+    if stack.recut and len(headers := stack.headers) > 1:
+        rows = [labels.rows.get(header.name) for header in headers]
+        if len({row and tuple(_meaning(row)) for row in rows}) > 1:
+            raise InputError(
+                f"{labels.path} labels single files of the series of {stack.name}, which is cut "
+                f"anew into {stack.plane} slices; keep its files as they are with --plane stored."
+            )
+
+
+def _label_columns(path: Path, header: list[str], name: str | None) -> list[int]:
+    """Find the column of labels, or those that the user listed: one for each class."""
+    if name and "," in name and fold_text(name) not in map(fold_text, header):
+        return [find_column(path, header, each.strip()) for each in name.split(",")]
+    column = choose_column(path, header, "label", name, "--label-column")
+    return [] if column is None else [column]
+
+
+def _label_of(place: str, header: list[str], cells: list[str], columns: list[int]) -> str | None:
+    """Return a row's label: its cell, or the name of the one column of several that holds 1."""
+    if len(columns) < 2:
+        return cells[columns[0]] if columns else None
+    bits = {header[i]: _BITS.get(cells[i].lower() or "0") for i in columns}
+    marked = [name for name, bit in bits.items() if bit]
+    if None in bits.values() or len(marked) > 1:
+        raise InputError(
+            f"{place}: the columns {some(bits)} hold {some(cells[i] for i in columns)}. Give each "
+            "row a single 1 among 0s, or choose one column with --label-column."
+        )
+    return marked[0] if marked and marked[0].lower() not in _NO_CLASS else ""
 
 
 def _meaning(row: SheetRow) -> list[str]:
@@ -134,7 +185,9 @@ def _choose_join(
     for columns, kinds in tries:
         best, most = None, 0
         for column, kind in product(columns, kinds):
-            if kind not in lookups:
+            if kind == "prefix":
+                lookups[kind] = _prefix_lookup(scans, ids[column])
+            elif kind not in lookups:
                 lookups[kind] = _file_lookup(scans) if kind == "file" else _lookup(scans, kind)
             matches = [lookups[kind](value) for value in ids[column]]
             if (count := sum(map(bool, matches))) > most:
@@ -157,6 +210,17 @@ def _lookup(scans: Sequence[Header], kind: str) -> Lookup:
     for scan in scans:
         for key in set(map(fold_text, _KEYS[kind](scan))) - {""}:
             index[key].append(scan)
+    return lambda value: index.get(fold_text(value), ())
+
+
+def _prefix_lookup(scans: Sequence[Header], ids: list[str]) -> Lookup:
+    """Give each scan to the longest id whose whole words begin one of its folders or its name."""
+    known, index = set(map(fold_text, ids)), defaultdict(list)
+    for scan in scans:
+        names = map(fold_text, [*folders_of(scan), stem_of(scan)])
+        starts = (name[: end.start()] for name in names for end in _WORD_END.finditer(name))
+        if longest := max(filter(known.__contains__, starts), key=len, default=""):
+            index[longest].append(scan)
     return lambda value: index.get(fold_text(value), ())
 
 
@@ -196,15 +260,25 @@ def _split_slice(value: str) -> tuple[str, str]:
     return (name, mark + number) if name and number.isdigit() else (value, "")
 
 
-def _only_other_column(path: Path, header: list[str], used: set[int | None]) -> int | None:
-    others = [
+def _other_columns(
+    path: Path, header: list[str], rows: list[Row], used: set[int | None]
+) -> list[int]:
+    """Return the only column that is left, or several that each mark one class with 0 and 1."""
+    roles = {i: role_of(name) for i, name in enumerate(header) if i not in used}
+    others = [column for column, role in roles.items() if role in (None, "group")]
+    # A class may well be called "no", which as a column's name is usually short for "number".
+    bits = [
         column
-        for column, name in enumerate(header)
-        if column not in used and role_of(name) in (None, "group")
+        for column, role in roles.items()
+        if role in (None, "group", "id")
+        and all((cells[column].lower() or "0") in _BITS for _, cells in rows)
     ]
+    counts = {sum(_BITS.get(cells[i].lower(), False) for i in bits) for _, cells in rows}
+    if len(bits) > 1 and set(others) <= set(bits) and max(counts) == 1:
+        return bits
     if len(others) > 1:
         raise InputError(
             f"{path} has no column named 'label'; choose one of "
             f"{some((header[column] for column in others), 12)} with --label-column."
         )
-    return others[0] if others else None
+    return others

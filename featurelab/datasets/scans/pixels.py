@@ -1,7 +1,6 @@
 """Any image as 8-bit pixels, and its content key."""
 
-import threading
-from functools import lru_cache
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +8,15 @@ from PIL import Image
 
 from featurelab.base.cache.keys import hash_file, hash_values
 from featurelab.base.errors import InputError
-from featurelab.datasets.scans.formats import decode, reading
-from featurelab.datasets.scans.formats.common import Volume, square_shape
+from featurelab.datasets.scans.assembly import Assembly, File, changed_error, file_stamp
+from featurelab.datasets.scans.formats import decode, describe, format_of, reading
+from featurelab.datasets.scans.formats.common import square_shape
+from featurelab.datasets.scans.formats.pictures import is_tiff
 from featurelab.datasets.scans.intensity import to_uint8
-from featurelab.datasets.scans.references import ImageRef, content_key, file_stamp
+from featurelab.datasets.scans.references import ImageRef, content_key
+from featurelab.datasets.scans.stacks import make_stacks
 
 AnyImage = ImageRef | str | Path | np.ndarray
-
-_volumes_lock = threading.Lock()
 
 
 def read_pixels(image: AnyImage) -> np.ndarray:
@@ -36,19 +36,19 @@ def read_pixels(image: AnyImage) -> np.ndarray:
     """
     if isinstance(image, np.ndarray):
         return to_uint8(_plane(image))
-    if isinstance(image, ImageRef):
-        volume = _volume_of(image)
-        pixels = to_uint8(volume.values[image.index or 0], image.window)
-    else:
-        volume = decode(Path(image))
-        if len(volume.values) > 1:
-            raise InputError(
-                f"{image} holds {len(volume.values)} slices; list them with find_images first."
-            )
-        pixels = to_uint8(volume.values[0])
-    pixels = square_pixels(pixels, volume.aspect)
+    reference = image if isinstance(image, ImageRef) else None
+    path, window = (
+        (image.path, image.window) if isinstance(image, ImageRef) else (Path(image), None)
+    )
+    if reference and not reference.source:
+        _check_unchanged(reference)
+    source = reference.source if reference and reference.source else _source(path, reference)
+    if source is None:
+        return np.ascontiguousarray(to_uint8(decode(path)[0], window))
+    assembly, place = source
+    pixels = to_uint8(assembly.values()[place], window)
     # A view would let the caller write into the shared volume.
-    return pixels.copy() if len(volume.values) > 1 else np.ascontiguousarray(pixels)
+    return square_pixels(pixels, assembly.aspect).copy()
 
 
 def square_pixels(pixels: np.ndarray, aspect: float) -> np.ndarray:
@@ -75,8 +75,8 @@ def image_key(image: AnyImage) -> str:
         return image.key
     if isinstance(image, np.ndarray):
         return content_key(hash_values(_plane(image)))
-    with reading(Path(image)):
-        return content_key(hash_file(image))
+    source = None if is_tiff(path := Path(image)) else _source(path, None)
+    return content_key(source[0].digest if source else File.at(path).digest)
 
 
 def _plane(values: np.ndarray) -> np.ndarray:
@@ -91,29 +91,25 @@ def _plane(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def _volume_of(image: ImageRef) -> Volume:
+def _source(path: Path, reference: ImageRef | None) -> tuple[Assembly, int] | None:
+    """Lay a file out by itself and find the image in it. A plain picture needs no assembly."""
+    with reading(path):
+        if format_of(path) in (None, "pictures", "figshare") and not is_tiff(path):
+            return None
+    with warnings.catch_warnings(action="ignore"):
+        header = describe(path)
+    if header.skipped_as:
+        raise InputError(f"{path} is one of the {header.skipped_as}, and no scan; give a scan.")
+    files = {path: File.at(path)}
+    slices = {found[1]: found[2:] for s in make_stacks([header]) for found in s.slices(files)}
+    if (source := slices.get(reference.index if reference else None)) is None:
+        raise InputError(f"{path} holds {len(slices)} slices; list them with find_images first.")
+    return source
+
+
+def _check_unchanged(image: ImageRef) -> None:
     with reading(image.path):
-        stamp = file_stamp(image.path)
-        digest = None if image.stamp in (None, stamp) else _digest(image.path, stamp)
-    # Otherwise the new pixels' features would be cached under the old pixels' key.
-    if digest and content_key(digest, image.index, image.window) != image.key:
-        raise InputError(f"{image.path} has changed since it was loaded; load the images again.")
-    if image.index is None:
-        return decode(image.path)
-    with _volumes_lock:
-        lock, slot = _slot(image.path, stamp)
-    with lock:
-        if not slot:
-            slot.append(decode(image.path))
-    return slot[0]
-
-
-@lru_cache(maxsize=16)
-def _digest(path: Path, stamp: int) -> str:
-    return hash_file(path)
-
-
-@lru_cache(maxsize=3)
-def _slot(path: Path, stamp: int) -> tuple[threading.Lock, list[Volume]]:
-    """Keep a place for a recent volume, which the first thread to want it fills for the rest."""
-    return threading.Lock(), []
+        same = image.stamp in (None, file_stamp(image.path))
+        same = same or content_key(hash_file(image.path), image.index, image.window) == image.key
+    if not same:
+        raise changed_error(image.path)

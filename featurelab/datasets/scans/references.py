@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from featurelab.base.cache.keys import hash_values
+from featurelab.datasets.scans.assembly import Assembly
+from featurelab.datasets.scans.layout import Reading, ScanLayout
 
 Window = tuple[float, float]
 
@@ -21,6 +23,7 @@ class ImageRef:
     Attributes
     ----------
     path : Path
+        Its file. A slice that is cut across a DICOM series has the series' first file.
     name : str
         The path relative to the data's root, with ``#N`` for slice N of a volume.
     key : str
@@ -32,7 +35,13 @@ class ImageRef:
     window : (float, float) or None
         The intensities that become black and white, where a whole volume decides them.
     stamp : int or None
-        The file's `file_stamp` when `key` was made, by which a later change is noticed.
+        The file's size and time when `key` was made, by which a later change is noticed.
+    layout : ScanLayout or None
+        How the images that it was loaded with were chosen, cut and scaled.
+    reading : Reading or None
+        Its own sequence, plane and scaling.
+    source : (Assembly, int) or None
+        The volume that it is read from, and its place there. A plain picture needs none.
     """
 
     path: Path
@@ -42,20 +51,21 @@ class ImageRef:
     index: int | None = None
     window: Window | None = None
     stamp: int | None = field(default=None, compare=False)
+    layout: ScanLayout | None = field(default=None, compare=False)
+    reading: Reading | None = field(default=None, compare=False)
+    source: tuple[Assembly, int] | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:
         return f"ImageRef({self.name!r}, group={self.group!r})"
 
+    def cache_identity(self) -> tuple[str, str]:
+        """Return all that a result can depend on: the pixels and the group."""
+        return self.key, self.group
+
 
 def content_key(digest: str, index: int | None = None, window: Window | None = None) -> str:
-    """Return the key of one image in the file whose bytes hash to `digest`."""
+    """Return the key of one image in the file or assembly that hashes to `digest`."""
     return hash_values(f"{_READER_VERSION} {digest} {index} {window}".encode())
-
-
-def file_stamp(path: Path) -> int:
-    """Return a number that changes when the file is written to."""
-    status = path.stat()
-    return status.st_mtime_ns + status.st_size
 
 
 def object_array(values: Iterable[object]) -> np.ndarray:

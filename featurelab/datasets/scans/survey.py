@@ -7,34 +7,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featurelab.base.cache.keys import hash_file, hash_values
+from featurelab.base.cache.keys import hash_values
 from featurelab.base.cache.pieces import PieceStore
-from featurelab.base.errors import InputError
 from featurelab.base.progress import progress_bar
 from featurelab.base.threads import worker_threads
 from featurelab.datasets.copies.signatures import SIGNATURE, SIGNATURE_VERSION, signature
-from featurelab.datasets.scans.discovery import Log, Stack
-from featurelab.datasets.scans.formats import UnreadableImageError, decode, reading
-from featurelab.datasets.scans.formats.common import MASKS, Header, check_size
+from featurelab.datasets.scans.assembly import Assembly, File, read_part
+from featurelab.datasets.scans.discovery import Log
+from featurelab.datasets.scans.formats import UnreadableImageError, reading
+from featurelab.datasets.scans.formats.common import MASKS, Header, check_size, square_shape
 from featurelab.datasets.scans.intensity import find_window, to_uint8
 from featurelab.datasets.scans.pixels import square_pixels
-from featurelab.datasets.scans.references import ImageRef, Window, content_key, file_stamp
+from featurelab.datasets.scans.references import Window, content_key
+from featurelab.datasets.scans.stacks import Stack
 
-_ROW = np.dtype([("signature", SIGNATURE), ("shape", "i4", 3), ("window", "f8", 2), ("mask", "?")])
-_FOLDER = f"survey-1-{SIGNATURE_VERSION}"
+_FACTS = [("shape", "i4", 3), ("window", "f8", 2), ("deep", "?"), ("mask", "?")]
+_ROW = np.dtype([("signature", SIGNATURE), *_FACTS])
+_FOLDER = f"survey-2-{SIGNATURE_VERSION}"
 _CHUNK = 1024
 _MAX_MASK_VALUE = 8
 
 
 class Slice(NamedTuple):
-    """One image, before it has a group. `stack` names the picture, volume or series."""
+    """One image, before it has a group."""
 
     header: Header
-    stack: str
     index_in_file: int | None
-    key: str
+    assembly: Assembly
+    place: int  # In the assembly's values.
+    volume: Stack
     window: Window | None
-    stamp: int
+    deep: bool  # It has more than 8 bits, and so is scaled.
     shape: tuple[int, ...]  # The height, width and channels of its pixels.
 
     @property
@@ -42,62 +45,91 @@ class Slice(NamedTuple):
         index = self.index_in_file
         return self.header.name if index is None else f"{self.header.name}#{index}"
 
-    def reference(self, group: str) -> ImageRef:
-        path, index = self.header.path, self.index_in_file
-        return ImageRef(path, self.name, self.key, group, index, self.window, self.stamp)
+    @property
+    def key(self) -> str:
+        return content_key(self.assembly.digest, self.index_in_file, self.window)
+
+    @property
+    def stack(self) -> str:
+        """The name of its picture, file of volumes or series."""
+        return self.volume.name
+
+    @property
+    def sequence(self) -> str:
+        return self.volume.sequence
 
 
 class _Job:
     """A stack with the hashes of its files, and then a row for each of its slices."""
 
-    def __init__(self, stack: Stack) -> None:
-        self.files: list[tuple[Header, int, str]] = []
+    def __init__(self, stack: Stack, files: dict[Path, File]) -> None:
+        self.stack, self.files = stack, files
         self.failures: dict[str, str] = {}
         self.rows = np.empty(0, _ROW)
-        for header in stack:
+        for header in stack.headers:
             try:
-                with reading(header.path):
-                    self.files.append((header, file_stamp(header.path), hash_file(header.path)))
+                files[header.path] = files.get(header.path) or File.at(header.path)
             except UnreadableImageError as error:
                 self.failures[header.name] = error.reason
+        self._list_slices()
+
+    def _list_slices(self) -> None:
+        rest = self.stack.without(self.failures) if self.failures else self.stack
+        self.stack, self.slices = rest or self.stack, rest.slices(self.files) if rest else []
 
     def row_keys(self) -> list[str]:
-        whole = hash_values("".join(digest for *_, digest in self.files).encode())
-        count = sum(header.slices for header, *_ in self.files)
-        return [content_key(whole, index) for index in range(count)]
+        sources = [(assembly.digest, index) for _, index, assembly, _ in self.slices]
+        whole = hash_values(sources)
+        return [content_key(whole, row) for row in range(len(sources))]
 
     def inspect(self) -> None:
         """Decode the files, and forget those that fail."""
-        volumes = []
-        for header, *_ in self.files:
-            try:
-                if header.shape:
-                    with reading(header.path):
-                        check_size(len(self.files), *header.shape)
-                volumes.append(decode(header.path))
-            except UnreadableImageError as error:
-                self.failures[header.name] = error.reason
-        self.files = [file for file in self.files if file[0].name not in self.failures]
-
-        planes = [(plane, volume.aspect) for volume in volumes for plane in volume.values]
-        self.rows, window = np.zeros(len(planes), _ROW), None
-        if len(planes) > 1:
-            values = np.concatenate([volume.values.ravel(order="K") for volume in volumes])
+        decoded = self._decode()
+        self._list_slices()
+        assemblies = dict.fromkeys(assembly for _, _, assembly, _ in self.slices)
+        volumes = {a: a.build(lambda part: decoded[part.file.path]) for a in assemblies}
+        self.rows, window = np.zeros(len(self.slices), _ROW), None
+        if len(self.slices) > 1:
+            values = np.concatenate([volume.ravel(order="K") for volume in volumes.values()])
             self.rows["mask"] = _is_mask(values)
             window = None if values.dtype == np.uint8 else find_window(values)
         self.rows["window"] = window or np.nan
-        for row, (plane, aspect) in zip(self.rows, planes, strict=True):
-            pixels = square_pixels(to_uint8(plane, window), aspect)
+        for row, (_, _, assembly, place) in zip(self.rows, self.slices, strict=True):
+            plane = volumes[assembly][place]
+            pixels = square_pixels(to_uint8(plane, window), assembly.aspect)
             row["signature"], row["shape"] = signature(pixels), np.atleast_3d(pixels).shape
+            row["deep"] = window is not None or plane.dtype != np.uint8
 
-    def slices(self) -> Iterator[Slice]:
+    def _decode(self) -> dict[Path, np.ndarray]:
+        decoded, names = {}, {header.path: header.name for header in self.stack.headers}
+        for assembly in dict.fromkeys(assembly for _, _, assembly, _ in self.slices):
+            for part in assembly.parts:
+                path = part.file.path
+                if path in decoded or names[path] in self.failures:
+                    continue
+                try:
+                    self._check_size(path, assembly)
+                    decoded[path] = read_part(part)
+                except UnreadableImageError as error:
+                    self.failures[names[path]] = error.reason
+        return decoded
+
+    def _check_size(self, path: Path, assembly: Assembly) -> None:
+        grid = assembly.grid
+        if shape := grid.shape[1:] if grid else self.stack.header.shape[:2]:
+            with reading(path):
+                check_size(len(self.slices), *shape)
+                check_size(1, *square_shape(shape[0], shape[1], assembly.aspect))
+
+    def surveyed(self) -> list[Slice]:
         low, high = self.rows["window"][0].tolist()
         window = None if np.isnan(low) else (low, high)
-        shapes = map(tuple, self.rows["shape"].tolist())
-        for header, stamp, digest in self.files:
-            for index in range(header.slices) if header.slices > 1 else [None]:
-                key = content_key(digest, index, window)
-                yield Slice(header, self.files[0][0].name, index, key, window, stamp, next(shapes))
+        facts = zip(
+            self.slices, self.rows["deep"].tolist(), self.rows["shape"].tolist(), strict=True
+        )
+        return [
+            Slice(*found, self.stack, window, deep, tuple(shape)) for found, deep, shape in facts
+        ]
 
 
 def survey(
@@ -105,47 +137,33 @@ def survey(
 ) -> tuple[list[Slice], np.ndarray]:
     """Return the slices that are worth using, and their signatures."""
     cache = None if store is None else PieceStore(Path(store) / _FOLDER)
-    total = sum(map(_length, stacks))
+    total = sum(map(len, stacks))
     slices: list[Slice] = []
-    signatures = np.empty(total, SIGNATURE)
+    signatures = [np.empty(0, SIGNATURE)]
     with worker_threads() as pool, progress_bar("Checking images", total, verbose) as advance:
         for chunk in _chunks(stacks):
-            jobs = [_Job(stack) for stack in chunk]
+            files: dict[Path, File] = {}
+            jobs = [_Job(stack, files) for stack in chunk]
             missing = _read_cached(jobs, cache) if cache else jobs
             list(pool.map(_Job.inspect, missing))
             if cache and missing:
                 rows = np.concatenate([job.rows for job in missing])
                 cache.write([key for job in missing for key in job.row_keys()], _as_bytes(rows))
+            kept = []
             for job in jobs:
                 log.unreadable.update(job.failures)
                 for item, row in _worth_using(job, keep, log):
-                    signatures[len(slices)] = job.rows["signature"][row]
+                    kept.append(job.rows["signature"][row])
                     slices.append(item)
-            advance(sum(map(_length, chunk)))
-    return slices, signatures[: len(slices)]
-
-
-def parse_range(text: str | slice | None) -> slice:
-    """Read START:STOP[:STEP], or the number of one slice."""
-    if isinstance(text, slice) or text is None:
-        return text or slice(None)
-    try:
-        numbers = [int(part) if part.strip() else None for part in str(text).split(":")]
-        chosen = slice(*numbers) if len(numbers) > 1 else slice(int(text), int(text) + 1 or None)
-        chosen.indices(1)
-    except (ValueError, TypeError):
-        raise InputError(f"slices is {text!r}; give START:STOP[:STEP], such as 40:120.") from None
-    return chosen
-
-
-def _length(stack: Stack) -> int:
-    return sum(header.slices for header in stack)
+            signatures.append(np.array(kept, SIGNATURE))
+            advance(sum(map(len, chunk)))
+    return slices, np.concatenate(signatures)
 
 
 def _chunks(stacks: list[Stack]) -> Iterator[list[Stack]]:
     start = count = 0
     for stop, stack in enumerate(stacks, 1):
-        count += _length(stack)
+        count += len(stack)
         if count >= _CHUNK or stop == len(stacks):
             yield stacks[start:stop]
             start, count = stop, 0
@@ -167,11 +185,12 @@ def _read_cached(jobs: list[_Job], cache: PieceStore) -> list[_Job]:
 
 
 def _worth_using(job: _Job, keep: slice, log: Log) -> Iterator[tuple[Slice, int]]:
-    if not job.files:
+    if not job.slices:
         return
-    slices = list(job.slices())
-    if len(slices) == 1:  # A lone picture is the user's own choice, blank or not.
-        yield slices[0], 0
+    slices, header = job.surveyed(), job.stack.header
+    if len(slices) == 1 or (header.format == "pictures" and header.slices == 1):
+        # A picture in a file of its own is the user's choice, blank or not.
+        yield from zip(slices, range(len(slices)), strict=True)
     elif job.rows["mask"][0]:
         log.skipped[MASKS].append(slices[0].stack)
     else:
@@ -184,10 +203,13 @@ def _worth_using(job: _Job, keep: slice, log: Log) -> Iterator[tuple[Slice, int]
 
 
 def _is_mask(values: np.ndarray) -> bool:
-    """Tell whether a volume holds a few small whole numbers on a background of zeros."""
-    if not (values.min() == 0 and 1 <= values.max() <= _MAX_MASK_VALUE):
+    """Tell whether a volume holds only 0 and 1 or 255, or a few small labels among zeros."""
+    top = values.max()
+    if not (values.min() == 0 and (1 <= top <= _MAX_MASK_VALUE or top == 255)):
         return False
     marked = values[values > 0]
+    if marked.min() == top or top == 255:
+        return bool(marked.min() == top)
     return len(marked) < len(values) / 2 and bool((marked % 1 == 0).all())
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from featurelab.base.groups.splits import GroupedFolds, group_codes
-from featurelab.datasets.scans.names import sequence_of
 from featurelab.datasets.scans.survey import Slice
 
 _MIN_GAIN = 0.1
@@ -66,7 +65,7 @@ def _traits(item: Slice) -> tuple[tuple[int, ...], str, str, str]:
     """Return an image's shape, file type, scanner and sequence."""
     header = item.header
     kind = header.path.suffix.lower() if header.format == "pictures" else header.format
-    sequence = sequence_of(header) or header.description
+    sequence = item.sequence or header.description
     return item.shape, f"{kind} {item.shape[2]}", header.scanner, sequence
 
 

@@ -5,14 +5,17 @@ from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
+
 from featurelab.base.errors import InputError
 from featurelab.base.extras import naming_extra
-from featurelab.datasets.scans.formats.common import Header, Volume, check_size, square_shape
+from featurelab.datasets.scans.formats.common import Header
 
 _SUFFIXES = {
     "pictures": (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"),
     "dicom": (".dcm", ".dicom", ".ima"),
     "nifti": (".nii", ".nii.gz"),
+    "itk": (".nrrd", ".nhdr", ".mha", ".mhd"),
     "figshare": (".mat",),
 }
 
@@ -31,20 +34,22 @@ class UnreadableImageError(InputError):
 def describe(path: Path) -> Header:
     """Read a file's header."""
     with reading(path):
-        if name := _format_of(path):
+        if name := format_of(path):
             return import_module(f"{__name__}.{name}").describe(path)
         return Header(path, "", skipped_as="file(s) in no image format")
 
 
-def decode(path: Path) -> Volume:
-    """Read all of a file's pixels, at their own depth."""
+def decode(path: Path) -> np.ndarray:
+    """Return all of a file's planes as stored: (planes, height, width[, 3]), at their own depth."""
     with reading(path):
-        volume = import_module(f"{__name__}.{_format_of(path) or 'pictures'}").decode(path)
-        _, height, width, *channels = volume.values.shape
-        if channels not in ([], [3]) or volume.values.dtype.kind not in "buif":
+        name = format_of(path) or "pictures"
+        values = import_module(f"{__name__}.{name}").decode(path)
+        if name in ("nifti", "itk"):
+            values = np.abs(values) if values.dtype.kind == "c" else values
+            values = values.astype(np.float32) if values.dtype == np.float64 else values
+        if values.shape[3:] not in ((), (3,)) or values.dtype.kind not in "buif":
             raise ValueError("its pixels are neither grey nor colour")
-        check_size(1, *square_shape(height, width, volume.aspect))
-        return volume
+        return values
 
 
 @contextmanager
@@ -60,7 +65,8 @@ def reading(path: Path) -> Iterator[None]:
         raise UnreadableImageError(path, " ".join(words).rstrip(".")) from error
 
 
-def _format_of(path: Path) -> str | None:
+def format_of(path: Path) -> str | None:
+    """Name the module that reads a file, if any does."""
     name = path.name.lower()
     for format, suffixes in _SUFFIXES.items():
         if name.endswith(suffixes):

@@ -1,4 +1,4 @@
-"""DICOM files, single-frame or multi-frame."""
+"""DICOM files: single frames, multi-frame files, mosaics and segmentations."""
 
 import re
 import struct
@@ -6,7 +6,7 @@ import zlib
 from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import pydicom
@@ -14,10 +14,31 @@ from pydicom import uid
 from pydicom.filereader import read_dataset, read_preamble
 from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
 
-from featurelab.datasets.scans.formats.common import MASKS, MAX_BYTES, Header, Volume, check_size
+from featurelab.datasets.scans.formats.common import (
+    MASKS,
+    MAX_BYTES,
+    SCREENSHOTS,
+    Header,
+    check_size,
+)
+from featurelab.datasets.scans.formats.dicom_frames import (
+    frame_tags,
+    number,
+    pixel_spacing,
+    read_frame,
+    read_mosaic,
+    terms,
+    text,
+)
+from featurelab.datasets.scans.formats.dicom_segments import (
+    join_segments,
+    segmentation_grid,
+    whole_organs,
+)
 
 _LOCALISER = re.compile(r"locali[sz]er|scout|survey|topogram|3.?pl(ane)?.?loc", re.IGNORECASE)
-_REPORT = re.compile(r"report|screen.?save|patient.?protocol", re.IGNORECASE)
+_REPORT = re.compile(r"report|patient.?protocol", re.IGNORECASE)
+_SCREENSHOT = re.compile(r"screen.?(save|shot|capture)", re.IGNORECASE)
 _SCANNER = ("Manufacturer", "ManufacturerModelName", "MagneticFieldStrength")
 _ROWS_AND_COLUMNS = 0x00280011
 _DEFLATED = uid.DeflatedExplicitVRLittleEndian.encode()
@@ -31,29 +52,46 @@ _DECODERS = {
 
 
 def describe(path: Path) -> Header:
-    """Read the tags that say whose scan this is, and where it lies in its series."""
+    """Read the tags that say whose scan this is, and where its frames lie."""
     data = _read(path, stop_before_pixels=True)
+    kind = data.get("SOPClassUID") or data.file_meta.get("MediaStorageSOPClassUID") or uid.UID("")
     header = Header(
         path,
         "dicom",
-        patient=_text(data, "PatientID"),
-        accession=_text(data, "AccessionNumber"),
-        series=_text(data, "SeriesInstanceUID"),
-        series_number=_text(data, "SeriesNumber"),
-        description=_text(data, "SeriesDescription") or _text(data, "ProtocolName"),
-        scanner=" ".join(_text(data, keyword) for keyword in _SCANNER).strip(),
-        skipped_as=_skipped_as(data),
+        patient=text(data, "PatientID"),
+        issuer=_issuer(data),
+        accession=text(data, "AccessionNumber"),
+        series=text(data, "SeriesInstanceUID"),
+        series_number=text(data, "SeriesNumber"),
+        instance=int(number(data, "InstanceNumber")),
+        description=text(data, "SeriesDescription") or text(data, "ProtocolName"),
+        scanner=" ".join(text(data, keyword) for keyword in _SCANNER).strip(),
+        space=text(data, "FrameOfReferenceUID"),
+        skipped_as=_skipped_as(data, kind),
     )
-    if not header.skipped_as:
-        header.slices, header.shape = _frames(data), (data.Rows, data.Columns)
-        header.position = (_depth(data), float(data.get("InstanceNumber") or 0))
+    if header.skipped_as == MASKS:
+        sources = data.get("ReferencedSeriesSequence") or [data]
+        header.segments = tuple(text(series, "SeriesInstanceUID") for series in sources)
+        with suppress(ValueError):  # It is a fault only if its mask is wanted, and decoded.
+            header.grid = segmentation_grid(data, _count_frames(data))[0]
+            header.slices = header.grid.shape[0]
+    if header.skipped_as:
+        return header
+    count, mosaic = _count_frames(data), read_mosaic(data)
+    header.frames = mosaic.frames if mosaic else tuple(read_frame(data, i) for i in range(count))
+    side, header.slices = mosaic.side if mosaic else 1, len(header.frames)
+    grey = text(data, "PhotometricInterpretation").startswith("MONOCHROME")
+    header.shape = data.Rows // side, data.Columns // side, 1 if grey else 3
+    header.aspect = float(np.divide(*pixel_spacing(data)))
+    header.capture = "Secondary Capture" in kind.name and not header.frames[0].steps
+    header.unpacked = bool(mosaic or _padding(data))
     return header
 
 
-def decode(path: Path) -> Volume:
-    """Return the frames in the modality's units, with high values bright."""
+def decode(path: Path) -> np.ndarray:
+    """Return the frames in the modality's units, with high values bright and padding NaN."""
     data = _read(path)
-    frames = _frames(data)
+    count = _count_frames(data)
     if "TransferSyntaxUID" not in data.file_meta:
         implicit = data.original_encoding[0]
         data.file_meta.TransferSyntaxUID = (
@@ -61,14 +99,37 @@ def decode(path: Path) -> Volume:
         )
     plugin = _DECODERS.get(data.file_meta.TransferSyntaxUID, "")
     values = pixel_array(data, decoding_plugin=plugin, allow_excess_frames=False)
-    values = values if frames > 1 else values[None]
+    values = values if count > 1 else values[None]
+    if data.get("Modality") == "SEG":
+        return join_segments(data, values)
+    if mosaic := read_mosaic(data):
+        _, height, width, *channels = values.shape
+        tile = height // mosaic.side, width // mosaic.side
+        tiles = values.reshape(mosaic.side, tile[0], mosaic.side, tile[1], *channels).swapaxes(1, 2)
+        values = tiles.reshape(-1, *tile, *channels)[: len(mosaic.frames)]
     if data.PhotometricInterpretation == "PALETTE COLOR":
-        values = apply_color_lut(values, data)[..., :3]
-    elif values.ndim == 3:
-        values = np.stack([_rescale(frame, data, index) for index, frame in enumerate(values)])
+        return apply_color_lut(values, data)[..., :3]
+    return _intensities(values, data) if values.ndim == 3 else values
+
+
+def _intensities(stored: np.ndarray, data: pydicom.Dataset) -> np.ndarray:
+    values = np.stack([_rescale(frame, data, index) for index, frame in enumerate(stored)])
     if data.PhotometricInterpretation == "MONOCHROME1":
         values = 255 - values if values.dtype == np.uint8 else -values.astype(np.float32)
-    return Volume(values, _aspect(data))
+    if padding := _padding(data):
+        black = np.uint8(0) if values.dtype == np.uint8 else np.float32("nan")
+        return np.where((stored >= min(padding)) & (stored <= max(padding)), black, values)
+    return values
+
+
+def _padding(data: pydicom.Dataset) -> tuple[int, ...]:
+    """Return the ends of the stored values that mean "outside the image", unless that is black."""
+    given = (data.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit"))
+    ends = np.array([value for value in given if isinstance(value, int)], dtype=int)
+    if not ends.any() and (not ends.size or data.PhotometricInterpretation != "MONOCHROME1"):
+        return ()
+    # Scanners often give the tag the other sign than the pixels have.
+    return tuple(ends.astype(np.int16 if data.get("PixelRepresentation") else np.uint16).tolist())
 
 
 def _read(path: Path, stop_before_pixels: bool = False) -> pydicom.FileDataset:
@@ -93,7 +154,7 @@ def _check_deflated(file: BinaryIO) -> None:
             with suppress(EOFError, OSError, struct.error):  # The tags may outrun the block.
                 tags = read_dataset(BytesIO(block), False, True, stop_when=_past_size)
                 if tags.get("Columns"):
-                    _frames(tags)
+                    _count_frames(tags)
         size += len(block)
         if size > MAX_BYTES:
             raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES:,} bytes")
@@ -103,27 +164,34 @@ def _past_size(tag: int, *_: object) -> bool:
     return tag > _ROWS_AND_COLUMNS
 
 
-def _text(data: pydicom.Dataset, keyword: str) -> str:
-    value = data.get(keyword)
-    return "" if value is None else str(value).strip()
+def _issuer(data: pydicom.Dataset) -> str:
+    qualifiers = data.get("IssuerOfPatientIDQualifiersSequence") or [data]
+    return text(data, "IssuerOfPatientID") or text(qualifiers[0], "UniversalEntityID")
 
 
-def _skipped_as(data: pydicom.Dataset) -> str:
-    kind = data.get("SOPClassUID") or data.file_meta.get("MediaStorageSOPClassUID")
-    modality, description = _text(data, "Modality"), _text(data, "SeriesDescription")
-    if modality in ("SEG", "RTSTRUCT"):
-        return MASKS
+def _skipped_as(data: pydicom.Dataset, kind: uid.UID) -> str:
+    modality, description = text(data, "Modality"), text(data, "SeriesDescription")
+    image_type = terms(data, "ImageType")
+    if modality == "SEG":
+        only_organs = 0 < len(whole_organs(data)) == len(data.SegmentSequence)
+        return "brain mask(s)" if only_organs else MASKS
+    if modality == "RTSTRUCT":
+        return "radiotherapy outline(s), which aren't read"
+    if kind == uid.MRSpectroscopyStorage or "SPECTROSCOPY" in image_type:
+        return "spectroscopy file(s)"
+    if _SCREENSHOT.search(" ".join([*image_type, description])):
+        return SCREENSHOTS
     # An image with no size is a damaged file, which mustn't pass for a report.
     whole = kind and (kind.type or "SOPInstanceUID" in data)
     no_image = "Rows" not in data and whole and "Image Storage" not in kind.name
     if no_image or modality in ("SR", "PR", "KO", "DOC", "RTDOSE") or _REPORT.search(description):
         return "report(s) or other DICOM object(s) with no scan"
-    if _LOCALISER.search(f"{_text(data, 'ImageType')} {description}"):
+    if _LOCALISER.search(" ".join([*image_type, description])):
         return "localiser(s)"
     return ""
 
 
-def _frames(data: pydicom.Dataset) -> int:
+def _count_frames(data: pydicom.Dataset) -> int:
     if "Rows" not in data:
         raise ValueError("it is cut short, or holds no DICOM image")
     frames = int(data.get("NumberOfFrames") or 1)
@@ -131,36 +199,10 @@ def _frames(data: pydicom.Dataset) -> int:
     return frames
 
 
-def _depth(data: pydicom.Dataset) -> float:
-    """Return the slice's place along its normal, counted from feet to head where axial."""
-    axes, corner = data.get("ImageOrientationPatient"), data.get("ImagePositionPatient")
-    if not axes or not corner:
-        return 0.0
-    return round(float(np.dot(np.cross(axes[:3], axes[3:]), list(corner))), 3)
-
-
-def _group(data: pydicom.Dataset, keyword: str, frame: int) -> Any:
-    """Find the item that holds a frame's tags, which enhanced files nest in sequences."""
-    per_frame = data.get("PerFrameFunctionalGroupsSequence", [])[frame : frame + 1]
-    for groups in (*per_frame, *data.get("SharedFunctionalGroupsSequence", [])):
-        if groups.get(keyword):
-            return groups[keyword][0]
-    return data
-
-
 def _rescale(values: np.ndarray, data: pydicom.Dataset, frame: int) -> np.ndarray:
-    tags = _group(data, "PixelValueTransformationSequence", frame)
+    tags = frame_tags(data, "PixelValueTransformationSequence", frame)
     if tags.get("ModalityLUTSequence"):
         return apply_modality_lut(values, tags)
     slope = float(tags.get("RescaleSlope") or 1)
     intercept = float(tags.get("RescaleIntercept") or 0)
     return values if (slope, intercept) == (1, 0) else values.astype(np.float32) * slope + intercept
-
-
-def _aspect(data: pydicom.Dataset) -> float:
-    spacing = (
-        _group(data, "PixelMeasuresSequence", 0).get("PixelSpacing")
-        or data.get("ImagerPixelSpacing")
-        or data.get("PixelAspectRatio")
-    )
-    return float(spacing[0] / spacing[1]) if np.size(spacing) == 2 and all(spacing) else 1.0

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from featurelab.datasets.scans.formats.common import MAX_PIXELS, Header, Volume, check_size
+from featurelab.datasets.scans.formats.common import MAX_PIXELS, Header, check_size
 
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 _ORIENTATION = 274
@@ -24,7 +24,7 @@ _TURNS = {
 
 def describe(path: Path) -> Header:
     """Count the pages of a TIFF. Other pictures have one, so they stay unopened."""
-    if not _is_tiff(path):
+    if not is_tiff(path):
         return Header(path, "pictures")
     from tifffile import TiffFile
 
@@ -32,10 +32,10 @@ def describe(path: Path) -> Header:
         return Header(path, "pictures", slices=len(_pages(file)))
 
 
-def decode(path: Path) -> Volume:
+def decode(path: Path) -> np.ndarray:
     """Return the picture upright, with anything transparent laid over black."""
     pages = [0]
-    if _is_tiff(path):
+    if is_tiff(path):
         from tifffile import TiffFile
 
         with TiffFile(path) as file:
@@ -43,7 +43,7 @@ def decode(path: Path) -> Volume:
             first = file.pages.first
             # Pillow cuts deep colour to its top byte, and opens few floating-point types.
             if first.bitspersample > 8 or first.sampleformat != 1:
-                return Volume(np.stack([_deep_page(file.pages[page]) for page in pages]))
+                return np.stack([_deep_page(file.pages[page]) for page in pages])
     # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a turned one.
     with path.open("rb") as stream:
         try:
@@ -57,11 +57,12 @@ def decode(path: Path) -> Volume:
             from imagecodecs import png_decode
 
             values = _over_black(png_decode(path.read_bytes()))
-            return Volume(_upright(values, picture.getexif().get(_ORIENTATION, 1))[None])
-        return Volume(np.stack([_plain_page(picture, page) for page in pages]))
+            return _upright(values, picture.getexif().get(_ORIENTATION, 1))[None]
+        return np.stack([_plain_page(picture, page) for page in pages])
 
 
-def _is_tiff(path: Path) -> bool:
+def is_tiff(path: Path) -> bool:
+    """Tell whether a picture is named as a TIFF, the one kind that has pages."""
     return path.suffix.lower() in (".tif", ".tiff")
 
 
