@@ -63,6 +63,8 @@ class Extraction:
         network = SizedBackbone.resolve(backbone, size, weights)
         steps = Preprocessing(network.size, **preprocessing)
         blocks = plan_blocks(network.shapes(), layers, pooling)
+        if runtime == "auto" and not network.in_keras_too:
+            runtime = "onnx"
         mixed_precision = runs_in_keras(runtime) and mixed_precision
         return cls(network, steps, blocks, store, runtime, batch_size, mixed_precision)
 

@@ -15,9 +15,9 @@ class CNNExtractor(ImageExtractor):
 
     Parameters
     ----------
-    backbone : str or keras.Model, default="efficientnet_b0"
-        A name in `featurelab.extractors.BACKBONES`, or a model that takes pixels valued 0 to 255.
-        Each output of such a model is a stage.
+    backbone : str, Path or keras.Model, default="efficientnet_b0"
+        A name in `featurelab.extractors.BACKBONES`, an `.onnx` file, or a model that takes pixels
+        valued 0 to 255. Each output of your own network is a stage.
     layers : {"last", "all"} or list of int, default="last"
         The stages to pool, numbered from 1. Nothing after the deepest one is computed.
     pooling : {"avg", "max", "both", "flatten"}, default="avg"

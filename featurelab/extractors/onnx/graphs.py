@@ -16,7 +16,7 @@ def feature_graph(extraction: Extraction, columns: np.ndarray) -> onnx.ModelProt
     """
     owner = np.repeat(np.arange(len(extraction.blocks)), extraction.widths)
     stages = {index: extraction.blocks[index].stage for index in np.unique(owner[columns])}
-    network = onnx.load_from_string(extraction.network.graph())
+    network = onnx.load_from_string(extraction.network.graph(max(stages.values())))
     graph, size = Graph(), extraction.preprocessing.size
     pixels = graph.input("pixels", TensorProto.UINT8, ["batch", size, size, 3])
     planes = graph.add("Transpose", pixels, perm=[0, 3, 1, 2])
