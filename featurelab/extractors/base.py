@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from featurelab.base.errors import InputError
 from featurelab.base.groups.origins import mark
+from featurelab.base.groups.patients import TrainingPatients, reference_groups
 from featurelab.datasets.scans.pixels import image_key
 from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.datasets.scans.references import ImageRef
@@ -41,6 +42,8 @@ class ImageExtractor(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         The content keys of the images that it has learned from.
     scan_layout_ : ScanLayout or None
         How the scans given to `fit` were read, if they were references that agree on it.
+    training_patients_ : TrainingPatients
+        Whose images `fit` was given with labels, so that new images of them bring a warning.
     examples_ : list
         Some of those images, from which export learns what is familiar. A pickle has none.
     """
@@ -71,7 +74,7 @@ class ImageExtractor(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         return len(self.extraction_.network.shapes())
 
     def transform(self, X: Any) -> np.ndarray:
-        """Extract features. Rows of training images are marked, for `evaluate` to refuse.
+        """Extract features. They remember their patients, and which images `fit` learned from.
 
         Parameters
         ----------
@@ -89,11 +92,17 @@ class ImageExtractor(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         """Return what each fitted extractor's `transform` would, decoding each image only once."""
         images = as_images(X)
         pairs = zip(ImageExtractor._extract(extractors, images), extractors, strict=True)
-        return [mark(features, extractor.memorised(images)) for features, extractor in pairs]
+        groups = reference_groups(images)
+        return [mark(rows, groups, extractor.memorised(images)) for rows, extractor in pairs]
 
     @staticmethod
     def _extract(extractors: Sequence["ImageExtractor"], images: Images) -> list[np.ndarray]:
         extractions, start = [extractor._fitted() for extractor in extractors], 0
+        for extractor in extractors:
+            if extractor.scan_layout_:
+                extractor.scan_layout_.check(images)
+        for patients in {extractor.training_patients_ for extractor in extractors}:
+            patients.warn_if_met(images)
         matrices = [np.empty((len(images), e.width), np.float32) for e in extractions]
         verbose = any(extractor.verbose for extractor in extractors)
         for chunks in stream_features(extractions, images, extractors[0].n_jobs, verbose):
@@ -145,6 +154,7 @@ class ImageExtractor(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _record_images(self, images: Images, y: Any, groups: ArrayLike | None) -> None:
         """Keep what predicting and exporting need to know of `fit`'s images. None is decoded."""
+        self.training_patients_ = TrainingPatients.of(images, y, groups)
         layouts = {getattr(image, "layout", None) for image in images}
         self.scan_layout_ = layouts.pop() if len(layouts) == 1 else None
         arrays = any(isinstance(image, np.ndarray) for image in images)

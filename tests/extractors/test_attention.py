@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import onnx
@@ -11,8 +12,11 @@ from scipy.special import log_softmax, softmax
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 
-from featurelab import InputError
+from featurelab import InputError, load_images
 from featurelab.base.cache.keys import identity
+from featurelab.base.errors import FeaturelabWarning
+from featurelab.base.groups.origins import find_origins
+from featurelab.datasets import make_phantoms
 from featurelab.extractors import AttentionExtractor, CNNExtractor
 from featurelab.extractors.attention import estimator
 from featurelab.extractors.attention.averages import _middle_stage
@@ -293,3 +297,16 @@ def test_a_wrong_parameter_is_named(make, wrong):
 def test_a_wrong_target_is_refused(make, y):
     with pytest.raises(InputError):
         make().fit(IMAGES[:3], y)
+
+
+def test_features_keep_their_patients_and_a_known_patient_brings_a_warning(make, network, tmp_path):
+    data = load_images(make_phantoms(tmp_path, 6, 4, size=32))
+    train = np.arange(24) % 4 > 0
+    for model in (make(), CNNExtractor(network), make().averaging()):
+        model.fit(data.images[train], data.target[train])
+        with warnings.catch_warnings(action="error"):
+            origins = find_origins(np.array(model.transform(data.images[train])))
+        assert origins.groups.tolist() == data.groups[train].tolist()
+        assert origins.memorised.all() == model.learns
+        with pytest.warns(FeaturelabWarning, match="patients that the model was trained on"):
+            (model.predict if model.learns else model.transform)(data.images[~train])

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 
 from featurelab.base.checks import check_choice, require
 from featurelab.base.errors import InputError
-from featurelab.base.groups.fitting import resolve_groups
+from featurelab.base.groups.patients import resolve_groups
 from featurelab.base.groups.splits import group_codes
 from featurelab.base.tasks import decide_task
 from featurelab.extractors.attention.averages import MapAverages

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from featurelab.base.cache.keys import identity
-from featurelab.base.groups.fitting import resolve_groups
+from featurelab.base.groups.patients import resolve_groups
 from featurelab.base.groups.splits import group_codes
 from featurelab.datasets.scans.pixels import image_key
 from featurelab.datasets.scans.preprocessing import Preprocessing
