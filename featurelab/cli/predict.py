@@ -83,4 +83,10 @@ def _of_scans(
 
 
 def _of_table(predictor: "Predictor", path: Path, scans: ScanOptions, transpose: bool) -> "CsvRows":
-    raise InputError("This model was fitted to a table; give that to load_model(path).predict.")
+    from featurelab.export.predictions import answer_rows
+    from featurelab.export.table_input import read_rows
+
+    reading = {"id_column": scans.id_column, "sheet": scans.sheet, "transpose": transpose}
+    rows = read_rows(path, predictor.metadata, **reading)
+    options.print_notes(rows.notes)
+    return answer_rows(predictor, "id", rows.ids.tolist(), predictor.answer(rows))

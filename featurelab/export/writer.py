@@ -155,6 +155,8 @@ def _with_table(metadata: Metadata, inputs: ModelInputs, table: Any) -> Metadata
                 "was fitted to; give the Table that it was fitted to."
             )
         names = given
+        encoding = table.encoding.only(given[column] for column in used).to_dict()
+        metadata = replace(metadata, encoding=encoding)
     return replace(
         metadata,
         n_features=inputs.n_features,
@@ -178,11 +180,8 @@ def _with_networks(metadata: Metadata, inputs: ModelInputs, data: Any) -> Metada
 def _learn_images(inputs: ModelInputs, data: Any) -> tuple[str | None, Familiarity]:
     if data is not None:
         return add_novelty(inputs, data.images)
-    examples = getattr(inputs.networks_in_use()[0][0], "examples_", None)
-    if examples is None:
-        return None, Familiarity()
-    if examples and all(map(_exists, examples)):
-        return add_novelty(inputs, examples)
+    if inputs.examples and all(map(_exists, inputs.examples)):
+        return add_novelty(inputs, inputs.examples)
     warnings.warn(
         "The training images aren't at hand, so this model will label any image but a blank one, "
         "however unlike them. Give export_model data=load_images(...).",

@@ -1,6 +1,7 @@
 import numpy as np
 import onnx
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
 from sklearn.pipeline import make_pipeline
@@ -9,6 +10,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from featurelab import InputError, export_model, fit, load_model
 from featurelab.classifiers import make_classifier
 from featurelab.datasets.scans.pixels import read_pixels
+from featurelab.extractors import AttentionExtractor
 from featurelab.selectors import DESelector, PSOSelector, SerialFusion
 from tests.export.test_tables import assert_same
 from tests.export.tiny import phantoms, tiny  # noqa: F401
@@ -77,3 +79,23 @@ def test_mistakes_are_named(phantoms, tmp_path):
     model.steps.insert(1, ("picker", FunctionTransformer(np.abs)))
     with pytest.raises(InputError, match="'picker'"):
         export_model(model.fit(phantoms.images, phantoms.target), tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize("use", ["features", "classifier", "regressor"])
+def test_attention_exports(use, phantoms, tmp_path):
+    model = AttentionExtractor(tiny().backbone, size=32, pooling="attention", epochs=2, n_queries=4)
+    if use == "regressor":
+        model.fit(phantoms.images, [read_pixels(image).mean() for image in phantoms.images])
+        loaded = load_model(export_model(model, tmp_path / "m.onnx"))
+        values = loaded.predict(phantoms.images)
+        np.testing.assert_allclose(values, model.predict(phantoms.images), atol=1e-2)
+        return
+    if use == "features":
+        model = make_pipeline(model, SelectKBest(k=8), make_classifier("cubic_svm"))
+    assert_same(model.fit(phantoms.images, phantoms.target), phantoms.images, tmp_path / "m.onnx")
+
+
+def test_an_ensemble_shares_its_frozen_network(phantoms, tmp_path):
+    model = CalibratedClassifierCV(make_pipeline(tiny(), make_classifier("logistic")), cv=2)
+    assert_same(model.fit(phantoms.images, phantoms.target), phantoms.images, tmp_path / "m.onnx")
+    assert convolutions(tmp_path / "m.onnx") == 3

@@ -27,7 +27,8 @@ _FEWEST_IMAGES = 10
 _MOST_COLUMNS = 512
 _MOST_AXES = 32
 _QUANTILE = 0.99
-_MARGIN = 1.1
+_FEATURE_MARGIN = 1.1
+_PICTURE_MARGIN = 1.2  # That view is the backstop, and scanners differ more in it.
 _RARE = 0.02
 _SIDE = 64
 _N_STATISTICS = 36
@@ -87,21 +88,27 @@ class View:
     @classmethod
     def of_pictures(cls, statistics: NDArray, groups: NDArray) -> Self:
         """Learn from what `measure_pictures` gave."""
-        return cls._fit(statistics, np.arange(_N_STATISTICS), groups, _PICTURE_NOISE)
+        return cls._fit(
+            statistics, np.arange(_N_STATISTICS), groups, _PICTURE_MARGIN, _PICTURE_NOISE
+        )
 
     @classmethod
     def of_features(cls, features: NDArray, used: NDArray, groups: NDArray) -> Self:
         """Learn from an extractor's features, however few of them the classifier has `used`."""
         # Columns run from shallow stages to deep, so these cost no further layer.
-        return cls._fit(features, _evenly(used.max() + 1, _MOST_COLUMNS), groups, None)
+        return cls._fit(
+            features, _evenly(used.max() + 1, _MOST_COLUMNS), groups, _FEATURE_MARGIN, None
+        )
 
     @classmethod
-    def _fit(cls, rows: NDArray, columns: NDArray, groups: NDArray, noise: float | None) -> Self:
+    def _fit(
+        cls, rows: NDArray, columns: NDArray, groups: NDArray, margin: float, noise: float | None
+    ) -> Self:
         """Set the limit by how far patients are from a cloud that was fitted without them."""
         rows, parts = np.asarray(rows)[:, columns].astype(np.float64), held_out_parts(groups)
         distances = [Cloud.fit(rows[~test], noise).distance(rows[test]) for test in parts]
         # The fewer the patients, the less of their variety has been seen.
-        margin = _MARGIN + 1 / len(np.unique(groups))
+        margin += 1 / len(np.unique(groups))
         limit = margin * float(np.quantile(np.concatenate(distances), _QUANTILE))
         return cls(columns, Cloud.fit(rows, noise), max(limit, 1.0))
 
@@ -148,7 +155,7 @@ def _evenly(count: int, most: int) -> NDArray[np.intp]:
 def _groups(images: Sequence[Any]) -> NDArray:
     """Return the images' groups. Failing those, neighbours in the list may be one patient's."""
     groups = np.array([getattr(image, "group", "") for image in images])
-    return groups if len(set(groups)) > 1 else np.arange(len(images)) * 20 // len(images)
+    return groups if len(set(groups)) > 1 else np.arange(len(images)) * 10 // len(images)
 
 
 def measure_pictures(images: Sequence[Any], steps: Preprocessing) -> tuple[NDArray, NDArray]:

@@ -38,6 +38,8 @@ class ModelInputs:
         For a column whose encoder refuses new values, the numbers or positions that it knows.
     preprocessing : list of Preprocessing
         One for each input of pixels.
+    examples : list
+        The training images that the extractors remember.
     """
 
     def __init__(self, graph: Graph) -> None:
@@ -48,6 +50,7 @@ class ModelInputs:
         self.texts: dict[int, list[str]] = defaultdict(list)
         self.allowed: dict[int, list[float]] = {}
         self.preprocessing: list[Preprocessing] = []
+        self.examples: list[Any] = []
         self._requests: list[_Request] = []
 
     def table(self, name: str, step: Any) -> PendingFeatures:
@@ -61,6 +64,8 @@ class ModelInputs:
 
     def extracted(self, extractor: Any) -> PendingFeatures:
         """Return an extractor's columns. The clones in an ensemble share a frozen network."""
+        seen = set(map(id, self.examples))
+        self.examples += [image for image in extractor.examples_ if id(image) not in seen]
         for known, span in self.extractors:
             frozen = not known.learns and not extractor.learns
             if known is extractor or (frozen and known.provenance() == extractor.provenance()):
