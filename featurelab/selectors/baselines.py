@@ -1,6 +1,6 @@
 """The simple selectors that a search has to beat."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +13,9 @@ from sklearn.linear_model import Ridge, lasso_path
 from featurelab.base.checks import check_choice, check_count
 from featurelab.base.threads import thread_count
 from featurelab.selectors.guides import forward_ridge
-from featurelab.selectors.problem import Problem, TrainingRows, encode_target
-from featurelab.selectors.support import SupportSelector
+from featurelab.selectors.problem import Problem
+from featurelab.selectors.rows import TrainingRows
+from featurelab.selectors.support import SupportSelector, generator
 
 BASELINES = ("random", "f_test", "mrmr", "l1", "trees", "rfe", "greedy_ridge")
 
@@ -33,11 +34,20 @@ class BaselineSelector(SupportSelector):
         How many features to keep, where the table has that many that vary.
     random_state : int or None, default=0
         Seeds "random" and "trees".
+    include : array-like of names, numbers or booleans, default=None
+        Columns to keep whatever their merit. They count toward `max_features`.
+    task : {"auto", "classification", "regression"}, default="auto"
+        Whether `y` holds classes or a quantity. In a Pipeline, `featurelab.fit` takes "auto"
+        from the last step; otherwise it is read from the values.
 
     Attributes
     ----------
     support_ : bool ndarray of shape (n_features_in_,)
         The columns that are kept.
+    included_ : bool ndarray of shape (n_features_in_,)
+        The columns that `include` names.
+    task_ : {"classification", "regression"}
+        How the target was read.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -65,6 +75,9 @@ class BaselineSelector(SupportSelector):
     method: str = "f_test"
     max_features: int = 32
     random_state: Any = 0
+    _: KW_ONLY
+    include: Any = None
+    task: str = "auto"
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Rank the features on these rows.
@@ -83,24 +96,26 @@ class BaselineSelector(SupportSelector):
         """
         check_choice("baseline", self.method, BASELINES)
         check_count("max_features", self.max_features, 1)
-        ranking = self._rank(self._validate(X, y, None))
-        self.support_ = np.isin(np.arange(self.n_features_in_), ranking[: self.max_features])
+        ranking = self._rank(rows := self._validate(X, y))
+        chosen = np.r_[rows.forced, ranking[~self.included_[ranking]]][: self.max_features]
+        self.support_ = np.isin(np.arange(self.n_features_in_), chosen)
         return self
 
     def _rank(self, rows: TrainingRows) -> NDArray[np.intp]:
-        rng, threads = np.random.default_rng(self.random_state), thread_count()
+        rng, threads = generator(self.random_state), thread_count()
         if self.method == "random":
             return rng.permutation(self.n_features_in_)
         seed, regression = int(rng.integers(2**31)), rows.task == "regression"
         if self.method == "trees":
-            classes = encode_target(rows)[1]
+            classes = rows.encoded()[1]
             forest = ExtraTreesRegressor if regression else ExtraTreesClassifier
             model = forest(200, max_features="sqrt", random_state=seed, n_jobs=threads)
             importances = model.fit(rows.X, rows.y if regression else classes).feature_importances_
             return np.argsort(-importances, kind="stable")
 
         problem = Problem.build(rows, False, threads, sparse.issparse(rows.X)).varying()
-        columns, size = problem.features, min(self.max_features, problem.n_features)
+        columns = problem.features
+        size = min(self.max_features - problem.n_forced, problem.n_features)
         if size == problem.n_features or not problem.columns.any():
             return columns
         if self.method == "greedy_ridge":

@@ -6,13 +6,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn import get_config
 from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import FeatureUnion
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
+from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import validate_data
 
-from featurelab.base.groups.origins import mark
+from featurelab.base.groups.origins import carry
+from featurelab.selectors.selector import SearchSelector
 
 
 class SerialFusion(FeatureUnion):
@@ -25,8 +28,11 @@ class SerialFusion(FeatureUnion):
     unique : bool, default=True
         Whether a column that several selectors keep appears once. False is the papers' plain
         concatenation.
+    complement : bool, default=True
+        Whether each search looks for what the selectors before it lack, instead of choosing much
+        the same columns again. The parts are then fitted in turn. It needs `unique`.
     n_jobs : int, default=None
-        Processes that fit the parts.
+        Processes that fit the parts, unless they are fitted in turn.
     transformer_weights : dict, default=None
         A factor for each named part's columns.
     verbose : bool, default=False
@@ -60,6 +66,7 @@ class SerialFusion(FeatureUnion):
         transformer_list: list[tuple[str, Any]],
         *,
         unique: bool = True,
+        complement: bool = True,
         n_jobs: int | None = None,
         transformer_weights: dict[str, float] | None = None,
         verbose: bool = False,
@@ -73,6 +80,27 @@ class SerialFusion(FeatureUnion):
             verbose_feature_names_out=verbose_feature_names_out,
         )
         self.unique = unique
+        self.complement = complement
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Fit every transformer to `X` and `y`. `params` reach them as in `FeatureUnion`."""
+        later = [part for _, part in self._parts()[1:]]
+        if not (
+            self.unique and self.complement and any(isinstance(p, SearchSelector) for p in later)
+        ):
+            return super().fit(X, y, **params)
+        routed = None
+        if get_config()["enable_metadata_routing"]:
+            routed = process_routing(self, "fit", **params)
+        taken = None
+        for name, part in self._parts():
+            arguments = dict(params if routed is None else routed[name]["fit"])
+            if isinstance(part, SearchSelector):
+                arguments["beside"] = taken
+            part.fit(X, y, **arguments)
+            if hasattr(part, "get_support"):
+                taken = part.get_support() if taken is None else taken | part.get_support()
+        return self
 
     def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
         """Fit every transformer, and return the fused columns."""
@@ -83,7 +111,7 @@ class SerialFusion(FeatureUnion):
         """Return the fused columns."""
         names, parts = zip(*self._parts(), strict=True)
         if not self.transformer_weights and all(isinstance(p, SelectorMixin) for p in parts):
-            return self._take(X, parts)
+            return carry(self._take(X, parts), X)
         together = {getattr(type(part), "transform_together", None) for part in parts}
         if len(together) == 1 and (transform_all := together.pop()):
             outputs = transform_all(parts, X)
@@ -96,8 +124,7 @@ class SerialFusion(FeatureUnion):
             pieces.append(output[:, new] * weights[name] if name in weights else output[:, new])
         if any(map(sparse.issparse, pieces)):
             return sparse.hstack(pieces, format="csr")
-        marks = [part.memorised(X) for part in parts if hasattr(part, "memorised")]
-        return mark(np.hstack(pieces), np.any(marks, axis=0))
+        return carry(np.hstack(pieces), *outputs)
 
     def _take(self, X: Any, selectors: Sequence[Any]) -> Any:
         """Check X once and gather once, since those are all that a selector's transform does."""

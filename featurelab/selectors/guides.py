@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.stats import chi2
 
 from featurelab.selectors.kernel_ridge import feature_gains
-from featurelab.selectors.problem import Problem
+from featurelab.selectors.problem import Problem, centred
 from featurelab.selectors.workers import blocks, map_threads
 
 _MAX_GRAM_COLUMNS = 4096
@@ -19,17 +19,19 @@ def forward_ridge(
     """Add, one at a time, the feature that most lowers a ridge regression's loss.
 
     Returns the first `n_features` in order, and how many of them come before the first whose
-    gain the best of as many columns of noise would match.
+    gain the best of as many columns of noise would match. The forced features go in first, and
+    are not returned.
     """
-    Z, n = problem.columns, problem.n_samples
-    targets = problem.targets - problem.targets.mean(axis=1, keepdims=True)
+    n, n_forced, roots = problem.n_samples, problem.n_forced, np.sqrt(problem.weights)
+    Z, targets = problem.joined().columns, centred(problem.targets, problem.weights) * roots
+    if np.ptp(roots):
+        Z = centred(Z, problem.weights) * roots
     residual = targets @ Z.T / n
-    kept = np.arange(len(Z))
+    kept, n_features = np.arange(len(Z)), min(n_forced + n_features, len(Z))
     if len(Z) > max(_MAX_GRAM_COLUMNS, n_features):
-        strength = (residual**2).sum(axis=0)
+        strength = np.where(kept < n_forced, np.inf, (residual**2).sum(axis=0))
         kept = np.argsort(-strength, kind="stable")[: max(_MAX_GRAM_COLUMNS, n_features)]
         Z, residual = Z[kept], residual[:, kept]
-    n_features = min(n_features, len(Z))
     # A whole product costs about as much as one in thirty of its rows computed singly.
     gram = _gram(Z, threads) if len(Z) <= min(30 * n_features, 4 * n) else None
 
@@ -40,7 +42,7 @@ def forward_ridge(
     for step in range(n_features):
         gain = np.einsum("ij,ij->j", residual, residual) / np.maximum(variance, alpha)
         gain[order[:step]] = -1
-        best = order[step] = gain.argmax()
+        best = order[step] = step if step < n_forced else gain.argmax()
         gains[step] = gain[best]
         row = (Z @ Z[best] if gram is None else gram[best]) / n
         row -= factor[:step, best] @ factor[:step]
@@ -52,7 +54,8 @@ def forward_ridge(
     left = float(np.vecdot(targets, targets).sum()) / n - np.cumsum(gains)
     freedom = max(1, len(targets) - 1)
     chance = chi2.isf(0.05 / problem.n_features, freedom) / freedom * left / n / (1 + alpha)
-    return kept[order], int(np.append(gains > chance, False).argmin())
+    sure = (gains > chance)[n_forced:]
+    return kept[order[n_forced:]] - n_forced, int(np.append(sure, False).argmin())
 
 
 def _gram(Z: NDArray[np.float32], threads: int) -> NDArray[np.float32]:

@@ -1,7 +1,7 @@
 """Random edits of whole populations of masks."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from featurelab.selectors.objectives.base import Masks
 
@@ -65,3 +65,9 @@ def flipped(mask: Masks, features: ArrayLike) -> Masks:
     masks = np.tile(mask, (len(features), 1))
     masks[np.arange(len(features)), features] ^= True
     return masks
+
+
+def draw_elite(scores: NDArray, share: float, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Draw, for each member of a population, one from its best share."""
+    best = np.argsort(-scores, kind="stable")[: max(1, round(share * len(scores)))]
+    return rng.choice(best, len(scores))

@@ -7,15 +7,18 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from featurelab.base.groups.splits import Split
-from featurelab.selectors.kernel_ridge import held_out_losses
+from featurelab.selectors.kernel_ridge import cubic_kernel, gaussian_kernel, held_out_losses
 from featurelab.selectors.objectives.base import FastObjective
-from featurelab.selectors.problem import Problem
+from featurelab.selectors.problem import Problem, centred
 from featurelab.selectors.workers import map_threads
 
 #: The most features that a trial considers when the user sets no ceiling.
 DEFAULT_CEILING = 256
 _MAX_ROWS = 4000
 _JUDGED_ROWS = 800
+_MAX_CUBIC_CLASSES = 32
+#: The share of what a Gaussian kernel explains that a cubic one must explain too.
+_CUBIC_SHARE = 0.72
 
 
 def choose(
@@ -57,6 +60,23 @@ def choose(
     best = int(picked.mean(axis=1).argmin())
     best = best if _beats(picked[best], picked[0], groups, 1.0) else 0
     return candidates[best], sizes[picks[best]]
+
+
+def cubic_suits(problem: Problem, seed: int) -> bool:
+    """Tell whether a cubic kernel sees enough of what these features hold.
+
+    It is blind to four features that matter only together, so a search by it would lose them.
+    """
+    if len(problem.targets) > _MAX_CUBIC_CLASSES:
+        return False
+    problem = problem.sample(2 * _JUDGED_ROWS, np.random.default_rng(seed))
+    halves = [[problem.with_rows(rows) for rows in split] for split in problem.splits(2, seed)]
+    total = (centred(problem.targets, problem.weights) ** 2 @ problem.weights).sum()
+    cubic, gaussian = (
+        total - sum(held_out_losses(train, test, kernel).sum() for train, test in halves)
+        for kernel in (cubic_kernel, gaussian_kernel)
+    )
+    return bool(cubic > _CUBIC_SHARE * max(gaussian, 0))
 
 
 def _pick_size(losses: NDArray, groups: NDArray, capped: bool) -> int:

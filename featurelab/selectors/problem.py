@@ -5,36 +5,20 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from featurelab.base.errors import InputError
 from featurelab.base.groups.splits import Split, group_codes, make_splits
-from featurelab.base.tasks import Task, decide_task
+from featurelab.base.tasks import Task
+from featurelab.selectors.rows import TrainingRows
 from featurelab.selectors.workers import blocks, map_threads
 
 #: Standard scores are clipped here, so that a few outliers can't make a column look useful.
 CLIP = 2.5
 _MAX_DENSE_CELLS = 2**30
 _SCREENED_COLUMNS = 8192
-_REGRESSION_BINS = 4
-
-
-@dataclass(frozen=True, eq=False)
-class TrainingRows:
-    """What `fit` was given, validated, with the task decided."""
-
-    X: Any
-    y: NDArray
-    groups: NDArray | None
-    task: Task
-
-    @classmethod
-    def of(cls, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Join a validated matrix to its target and groups."""
-        y = as_target(y)
-        return cls(X, y, None if groups is None else np.asarray(groups), decide_task(y))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +36,11 @@ class Problem:
     groups : ndarray of shape (n_samples,)
     features : ndarray of shape (n_features,)
         Which column of X each row of `columns` is.
+    weights : float32 ndarray of shape (n_samples,)
+        Each row's weight. Over the whole table, their mean is one.
+    forced : float32 ndarray of shape (n_forced, n_samples)
+        Features that go with every subset. They are not among `columns`.
+    task : {"classification", "regression"}
     """
 
     columns: NDArray[np.float32]
@@ -59,22 +48,32 @@ class Problem:
     classes: NDArray[np.intp]
     groups: NDArray[np.intp]
     features: NDArray[np.intp]
+    weights: NDArray[np.float32]
+    forced: NDArray[np.float32]
+    task: Task
 
     @classmethod
     def build(
         cls, rows: TrainingRows, clip: bool = True, threads: int = 1, screening: bool = False
     ) -> Self:
         """Standardise the columns, after screening them if asked to, and encode the target."""
-        (targets, classes), n_rows = encode_target(rows), len(rows.y)
+        (targets, classes), n_rows = rows.encoded(), len(rows.y)
         codes = group_codes(rows.groups, n_rows)
         if len(np.unique(codes * n_rows + classes)) == classes.max() + 1:
             raise InputError(
                 f"No class has two groups or rows among these {n_rows} sample(s), so no subset "
                 "can be tried on held-out rows. Check y and groups."
             )
-        kept = screen(rows.X, targets) if screening else np.arange(rows.X.shape[1])
+        weights = np.ones(n_rows) if rows.weights is None else rows.weights / rows.weights.mean()
+        kept = np.arange(rows.X.shape[1])
+        if screening:
+            kept = screen(rows.X, centred(targets, weights) * weights.astype(np.float32))
+        kept = np.setdiff1d(kept, rows.forced)
         X = rows.X if len(kept) == rows.X.shape[1] else rows.X[:, kept]
-        return cls(_standardise(X, clip, threads), targets, classes, codes, kept)
+        columns, forced = (_standardise(A, clip, threads) for A in (X, rows.X[:, rows.forced]))
+        # The floor keeps the weights' inverses, and their squares, within single precision.
+        weights = np.maximum(weights, 1e-9).astype(np.float32)
+        return cls(columns, targets, classes, codes, kept, weights, forced, rows.task)
 
     @property
     def n_features(self) -> int:
@@ -83,6 +82,27 @@ class Problem:
     @property
     def n_samples(self) -> int:
         return len(self.classes)
+
+    @property
+    def n_forced(self) -> int:
+        return len(self.forced)
+
+    @property
+    def n_groups(self) -> int:
+        return len(np.unique(self.groups))
+
+    @property
+    def balanced_weights(self) -> NDArray[np.float64]:
+        """The rows' weights, changed so that a class counts as the square root of its total."""
+        return self.weights / np.sqrt(np.bincount(self.classes, self.weights))[self.classes]
+
+    def joined(self) -> Self:
+        """Make the forced features the first of the ordinary ones, with the number -1."""
+        if not self.n_forced:
+            return self
+        columns = np.vstack([self.forced, self.columns])
+        features = np.r_[np.full(self.n_forced, -1), self.features]
+        return replace(self, columns=columns, features=features, forced=self.forced[:0])
 
     def with_features(self, features: NDArray[np.intp]) -> Self:
         """Keep these features, in this order."""
@@ -95,8 +115,8 @@ class Problem:
 
     def with_rows(self, rows: NDArray[np.intp]) -> Self:
         """Keep these rows. The scaling stays that of the whole."""
-        columns, targets = self.columns.take(rows, axis=1), self.targets.take(rows, axis=1)
-        return type(self)(columns, targets, self.classes[rows], self.groups[rows], self.features)
+        by_row = ("columns", "targets", "classes", "groups", "weights", "forced")
+        return replace(self, **{name: getattr(self, name).take(rows, axis=-1) for name in by_row})
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> Self:
         """Keep at most `n_rows` rows, and rare classes whole where they fit."""
@@ -112,33 +132,9 @@ class Problem:
         return make_splits(cv, self.classes, self.groups, seed)
 
 
-def as_target(y: ArrayLike) -> NDArray:
-    """Return one value a row. Numbers that are held as objects become numbers."""
-    values = np.ravel(y)
-    return pd.Series(values).infer_objects().to_numpy() if values.dtype == object else values
-
-
-def encode_target(rows: TrainingRows) -> tuple[NDArray[np.float32], NDArray[np.intp]]:
-    """Return a problem's `targets` and `classes`."""
-    y = rows.y
-    codes, values = pd.factorize(y)
-    if (codes < 0).any():
-        raise InputError(f"Row {np.argmin(codes)} has no label; give every row one.")
-    if len(values) < 2:
-        raise InputError(
-            f"y has one class ({values[0]}) in {len(y)} sample(s); selection needs at least two."
-        )
-    if rows.task == "regression":
-        targets = (y - y.mean())[None] / y.std()
-        edges = np.quantile(y, np.arange(1, _REGRESSION_BINS) / _REGRESSION_BINS)
-        # Both sides, so that a value which fills several quartiles is a class of its own.
-        codes = pd.factorize(np.searchsorted(edges, y) + np.searchsorted(edges, y, "right"))[0]
-    else:
-        share = np.bincount(codes)[:, None] / len(y)
-        # Halfway, in the logarithm, between weighing rows alike and weighing classes alike.
-        targets = ((codes == np.arange(len(values))[:, None]) - share) / share**0.25
-        targets = targets[:1] if len(values) == 2 else targets
-    return targets.astype(np.float32), codes
+def centred(values: NDArray[np.float32], weights: NDArray) -> NDArray[np.float32]:
+    """Take its weighted mean from each row of `values`."""
+    return values - (values @ (weights / weights.sum()).astype(np.float32))[:, None]
 
 
 def screen(X: Any, targets: NDArray[np.float32]) -> NDArray[np.intp]:
@@ -186,3 +182,9 @@ def _to_unit_variance(rows: NDArray[np.float32]) -> None:
     rows -= rows.mean(axis=1, keepdims=True)
     deviation = np.sqrt(np.vecdot(rows, rows) / rows.shape[1])[:, None]
     rows /= np.where(deviation > 0, deviation, 1)
+
+
+def as_target(y: Any) -> NDArray:
+    """Return one value a row. Numbers that are held as objects become numbers."""
+    values = np.ravel(y)
+    return pd.Series(values).infer_objects().to_numpy() if values.dtype == object else values

@@ -13,27 +13,38 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from featurelab.base.checks import check_choice, require
-from featurelab.base.groups.splits import make_splits
+from featurelab.base.errors import InputError
+from featurelab.base.groups.splits import Split
 from featurelab.base.threads import thread_count
 from featurelab.selectors import pilot
-from featurelab.selectors.objectives.base import FastObjective, Objective
+from featurelab.selectors.guides import forward_ridge
+from featurelab.selectors.objectives.base import FastObjective, Objective, with_forced
+from featurelab.selectors.objectives.cubic import CubicObjective
 from featurelab.selectors.objectives.knn import KNNObjective
 from featurelab.selectors.objectives.linear import LinearObjective
 from featurelab.selectors.objectives.wrapped import FunctionObjective, cross_validated
-from featurelab.selectors.problem import Problem, TrainingRows, encode_target
+from featurelab.selectors.problem import Problem
+from featurelab.selectors.rows import TrainingRows
 
-_NAMES = ("auto", "linear", "knn")
+OBJECTIVES = ("auto", "linear", "knn", "cubic")
 _MAX_DEFAULT_FEATURES = 1024
 _FEW_ROWS = 150
+#: The largest subset for which a population goes its own way, and the cubic objective is quick.
+_SMALL_SUBSET = 10
+#: With less evidence than these, in all and for each feature kept, a long search fits noise.
+_LEAST_EVIDENCE, _EVIDENCE_A_FEATURE = 500, 40
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The parameters of a selector that shape its search space."""
+    """The parameters of a selector that shape its search space.
+
+    `max_features` doesn't count the forced columns.
+    """
 
     objective: Any
     scoring: Any
-    cv: Any
+    cv: int | list[Split]
     max_features: int | None
     aids: frozenset[str]
     seed: int
@@ -42,7 +53,15 @@ class Settings:
 
 @dataclass(frozen=True)
 class SearchSpace:
-    """What to search. Masks, and `ranking`, refer to `features`, which are columns of X."""
+    """What to search. Masks, and `ranking`, refer to `features`, which are columns of X.
+
+    Attributes
+    ----------
+    wide : bool
+        The subset is small and the candidates many, so the population may leave the ranking's head.
+    supported : bool or None
+        Whether the rows can support a long search, or None if the user asked for one regardless.
+    """
 
     objective: Objective
     description: str
@@ -50,22 +69,34 @@ class SearchSpace:
     sizes: range
     ranking: NDArray[np.intp] | None = None
     start_sizes: tuple[int, ...] = ()
+    wide: bool = False
+    supported: bool | None = None
+    is_fast: bool = False
 
 
 def make_space(rows: TrainingRows, settings: Settings) -> SearchSpace:
     """Resolve the settings for one validated table."""
     objective = settings.objective
     if isinstance(objective, str):
-        check_choice("objective", objective, _NAMES)
+        check_choice("objective", objective, OBJECTIVES)
     else:
         usable = hasattr(objective, "fit") or callable(objective)
         require("objective", objective, usable, "a name, an estimator or a function")
-    if not isinstance(settings.cv, int):
-        # Resolved once against the user's own labels and groups, since it may be a generator.
-        cv = make_splits(settings.cv, rows.y, rows.groups, settings.seed)
-        settings = replace(settings, cv=cv)
-    candidates = _fast_candidates(rows, settings)
-    return _fast_space(rows, candidates, settings) if candidates else _wrapped_space(rows, settings)
+    if not (candidates := _fast_candidates(rows, settings)):
+        return _wrapped_space(rows, settings)
+    if (largest := candidates[0].largest) is not None:
+        settings = _within(largest, len(rows.forced), settings)
+    return _fast_space(rows, candidates, settings)
+
+
+def _within(largest: int, n_forced: int, settings: Settings) -> Settings:
+    wanted = settings.max_features or max(1, _SMALL_SUBSET - n_forced)
+    if wanted + n_forced > largest:
+        raise InputError(
+            f"The cubic objective scores at most {largest} features together, and this needs "
+            f'{wanted + n_forced}. Lower max_features, or use objective="knn".'
+        )
+    return replace(settings, max_features=wanted)
 
 
 def _fast_candidates(rows: TrainingRows, settings: Settings) -> list[FastObjective]:
@@ -76,6 +107,9 @@ def _fast_candidates(rows: TrainingRows, settings: Settings) -> list[FastObjecti
     if not isinstance(name, str):
         return []
     common: dict[str, Any] = {"random_state": settings.seed, "n_jobs": settings.n_jobs}
+    if name == "cubic":
+        require("scoring", scoring, scoring is None, 'None with objective="cubic"')
+        return [CubicObjective(**common)]
     as_in_papers = name == "knn" and scoring == "accuracy"
     as_in_papers |= name != "linear" and scoring in (None, "accuracy") and not settings.aids
     if as_in_papers and rows.task == "classification":
@@ -95,37 +129,49 @@ def _fast_space(
 ) -> SearchSpace:
     guided, threads = "guide" in settings.aids, thread_count(settings.n_jobs)
     problem = Problem.build(rows, candidates[0].clip, threads, screening=guided).varying()
-    features = problem.features
-    objective, ceiling = candidates[0], min(settings.max_features or len(features), len(features))
-    size, piloted = ceiling, len(candidates) > 1 or (guided and settings.max_features is None)
-    if piloted:
+    objective, ceiling = candidates[0], min(settings.max_features or 2**62, problem.n_features)
+    # A named objective is one to maximise. "auto" is after held-out accuracy, and a free search
+    # fits noise: the fewer the independent groups, the closer it stays to the guide.
+    cautious, size = len(candidates) > 1, ceiling
+    if piloted := cautious or (guided and settings.max_features is None):
         objective, size = pilot.choose(
             problem, candidates, settings.max_features, settings.seed, threads
         )
     if not guided:
-        sizes = range(1, ceiling + 1)
-        return SearchSpace(objective.bind(problem), objective.describe(), features, sizes)
+        return _bound(objective, problem, range(1, ceiling + 1))
 
     if settings.max_features is None:
         ceiling = min(ceiling, max(size, min(_MAX_DEFAULT_FEATURES, problem.n_samples // 50)))
-    # A named objective is one to maximise. "auto" is after held-out accuracy, and a free search
-    # fits noise: the fewer the independent groups, the closer it stays to the guide.
-    cautious = len(candidates) > 1
-    freedom = (problem.groups.max() + 1) // 32 if cautious else problem.n_samples // 16
+    freedom = problem.n_groups // 32 if cautious else problem.n_samples // 16
     ranking, n_sure = objective.rank(problem, _pool_size(ceiling, freedom))
     # The pilot sees a sample, and so misses weak features that a tall table shows beyond doubt.
     ceiling = min(ceiling, max(size, n_sure))
     pool = ranking[: _pool_size(ceiling, freedom)]
+
+    # A group's rows are worth more than one row, and less than as many strangers'.
+    evidence, total = int(np.sqrt(problem.n_samples * problem.n_groups)), ceiling + problem.n_forced
+    supported = evidence >= max(_LEAST_EVIDENCE, _EVIDENCE_A_FEATURE * total) if cautious else None
+    small = supported and total <= _SMALL_SUBSET
+    if small and pilot.cubic_suits(problem.with_features(pool[:ceiling]), settings.seed):
+        objective = CubicObjective(random_state=settings.seed, n_jobs=settings.n_jobs)
+    if wide := bool(small) or isinstance(objective, CubicObjective):
+        more = forward_ridge(problem, _pool_size(ceiling, evidence // 8), 0.3, threads)[0]
+        pool = np.r_[pool, more[~np.isin(more, pool)]]
     # Nearest neighbours do best with fewer features than other classifiers do.
     held = cautious and isinstance(objective, KNNObjective) and "steps" in settings.aids
-    return SearchSpace(
-        objective.bind(problem.with_features(pool)),
-        objective.describe(),
-        features[pool],
-        range(ceiling if held else 1, ceiling + 1),
+    return replace(
+        _bound(objective, problem.with_features(pool), range(ceiling if held else 1, ceiling + 1)),
         ranking=np.arange(len(pool)),
         start_sizes=_halvings(ceiling)[: 1 if piloted else 4],
+        wide=wide,
+        supported=supported,
     )
+
+
+def _bound(objective: FastObjective, problem: Problem, sizes: range) -> SearchSpace:
+    forced = np.arange(problem.n_forced + problem.n_features) < problem.n_forced
+    scorer = with_forced(objective.bind(problem.joined()), forced)
+    return SearchSpace(scorer, objective.describe(), problem.features, sizes, is_fast=True)
 
 
 def _pool_size(ceiling: int, freedom: int) -> int:
@@ -138,22 +184,22 @@ def _halvings(size: int) -> tuple[int, ...]:
 
 def _wrapped_space(rows: TrainingRows, settings: Settings) -> SearchSpace:
     """Prepare for the user's own measure, which may reward anything, so no feature is ruled out."""
-    model, X = settings.objective, rows.X
+    model = settings.objective
     if isinstance(model, str):
-        model = _stand_in(model, rows.task == "regression", sparse.issparse(X))
-    features = np.arange(X.shape[1])
+        model = _stand_in(model, rows.task == "regression", sparse.issparse(rows.X))
+    features = np.flatnonzero(~rows.is_forced)
     ceiling = min(settings.max_features or len(features), len(features))
     function, ranking = model, None
     if hasattr(model, "fit"):
-        encode_target(rows)  # Refuses a single class.
-        splits = make_splits(settings.cv, rows.y, rows.groups, settings.seed)
-        function = cross_validated(model, settings.scoring, splits)
+        rows.encoded()  # Refuses a single class.
+        splits = rows.splits(settings.cv, settings.seed)
+        function = cross_validated(model, settings.scoring, splits, rows.task)
         if "guide" in settings.aids:
             problem = Problem.build(rows, screening=True)
-            length = min(ceiling, pilot.DEFAULT_CEILING)
-            ranking = problem.features[LinearObjective().rank(problem, length)[0]]
+            best = LinearObjective().rank(problem, min(ceiling, pilot.DEFAULT_CEILING))[0]
+            ranking = np.searchsorted(features, problem.features[best])
     return SearchSpace(
-        FunctionObjective(function, rows, settings.n_jobs),
+        with_forced(FunctionObjective(function, rows, settings.n_jobs), rows.is_forced),
         getattr(model, "__name__", type(model).__name__),
         features,
         range(1, ceiling + 1),

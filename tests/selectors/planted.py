@@ -15,3 +15,7 @@ def parity(n_rows=600, n_columns=30, seed=0):
     """The first two columns tell the class together, and nothing alone."""
     X = np.random.default_rng(seed).normal(size=(n_rows, n_columns))
     return X, (X[:, 0] * X[:, 1] > 0).astype(int)
+
+
+def kept(selector):
+    return set(selector.get_support(indices=True))

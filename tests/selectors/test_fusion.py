@@ -7,8 +7,8 @@ from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
 from sklearn.pipeline import FeatureUnion
 
-from featurelab.selectors import SerialFusion
-from tests.selectors.planted import shifted
+from featurelab.selectors import DESelector, GuideSelector, SerialFusion
+from tests.selectors.planted import kept, shifted
 
 PARTS = [("two", SelectKBest(k=2)), ("none", "drop"), ("four", SelectKBest(k=4)), ("pca", PCA(1))]
 
@@ -38,3 +38,14 @@ def test_selectors_alone_give_the_unions_columns(unique):
     union = clone(FeatureUnion(PARTS[:3])).fit_transform(X, y)
     assert len(fusion.keep_) == (4 if unique else 6)
     assert np.array_equal(fusion.transform(X), union[:, fusion.keep_])
+
+
+@pytest.mark.parametrize("complement", [True, False])
+def test_each_search_adds_what_those_before_it_lack(complement):
+    X, y = shifted(400, 30, 4)
+    X[:, :2] += y[:, None] == np.arange(2)
+    X = np.c_[X, X[:, :2]]
+    parts = [("f", GuideSelector("linear", max_features=2)), ("none", "drop")]
+    parts.append(("de", DESelector("linear", max_features=2, max_evaluations=60)))
+    fusion = SerialFusion(parts, complement=complement).fit(X, y)
+    assert {column % 30 for column in kept(fusion["de"])} == ({2, 3} if complement else {0, 1})

@@ -1,25 +1,29 @@
 """Each fast objective beside a slow, obvious twin."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import scale
 
 from featurelab.base.groups.splits import make_splits
-from featurelab.selectors import KNNObjective, LinearObjective, guides, kernel_ridge
+from featurelab.selectors import CubicObjective, KNNObjective, LinearObjective, guides, kernel_ridge
 from featurelab.selectors.objectives import linear
-from featurelab.selectors.problem import Problem, TrainingRows
+from featurelab.selectors.problem import Problem
+from featurelab.selectors.rows import TrainingRows
 from tests.selectors.planted import shifted
 
 
-def problem_of(X, y, **options):
-    return Problem.build(TrainingRows.of(X, y), **options)
+def problem_of(X, y, groups=None, **options):
+    return Problem.build(TrainingRows.of(X, y, groups), **options)
 
 
 def random_masks(n_masks, width, density, seed=0):
@@ -77,6 +81,48 @@ def test_exact_knn_equals_leaving_one_group_out(seed, n_classes):
     assert objective.exact(mask) == pytest.approx((predicted == y).mean(), abs=1e-5)
 
 
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_cubic_equals_cross_validated_kernel_ridge(task):
+    X, y = shifted(150, 7, n_classes=3)
+    y, groups = X[:, 0] * X[:, 1] if task == "regression" else y, np.arange(150) // 5
+    weights = np.random.default_rng(0).uniform(0.5, 2, 150)
+    objective = CubicObjective(clip=False).fit(X, y, groups, sample_weight=weights)
+    splits = problem_of(X, y, groups).splits(4, 0)
+    if task == "classification":
+        weights /= np.sqrt(np.bincount(y, weights))[y]
+    targets = scale(y) if task == "regression" else np.eye(3)[y]
+    for mask in random_masks(3, 7, 0.6):
+        predicted = cross_val_predict(
+            KernelRidge(3, kernel="poly"),
+            scale(X)[:, mask],
+            targets,
+            cv=splits,
+            params={"sample_weight": weights / weights.mean()},
+        )
+        if task == "regression":
+            expected = 1 - weights @ (predicted - targets) ** 2 / (weights @ targets**2)
+        else:
+            leads = predicted[range(150), y] - np.where(targets, -np.inf, predicted).max(axis=1)
+            expected = 0.5 + np.average(leads / np.hypot(leads, 0.25), weights=weights) / 2
+        assert objective(mask) == pytest.approx(expected, abs=1e-3)
+
+
+def test_weighted_linear_scores_and_ranking_equal_those_of_repeated_rows():
+    X, y = shifted(60, 12, n_classes=3)
+    counts = np.tile([1, 1, 2, 4], 15)
+    problem = Problem.build(TrainingRows.of(X, y, sample_weight=counts))
+    rows = np.repeat(np.arange(60), counts)
+    repeated = replace(problem.with_rows(rows), weights=np.ones(120, np.float32))
+    scores = [
+        LinearObjective(cv=fold // 20).bind(each)(random_masks(4, 12, 0.5))
+        for each, fold in ((problem, np.arange(60)), (repeated, rows))
+    ]
+    np.testing.assert_allclose(*scores, atol=1e-5)
+    np.testing.assert_array_equal(
+        *(guides.forward_ridge(p, 8, 0.3)[0] for p in (problem, repeated))
+    )
+
+
 def test_smooth_score_equals_its_definition():
     X, y = shifted(90, 10)
     y[:20] = 0
@@ -110,7 +156,7 @@ def test_a_short_shortlist_stays_close_to_the_exact_score():
     np.testing.assert_allclose(objective(masks), list(map(objective.exact, masks)), atol=0.02)
 
 
-@pytest.mark.parametrize("objective", [LinearObjective(), KNNObjective()])
+@pytest.mark.parametrize("objective", [LinearObjective(), KNNObjective(), CubicObjective()])
 def test_calls_take_numbers_and_single_or_empty_masks(objective):
     objective.fit(*shifted(60, 8))
     assert objective(np.array([0.9] * 4 + [0.1] * 4)) == objective([np.arange(8) < 4])[0] > 0

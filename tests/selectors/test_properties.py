@@ -23,8 +23,8 @@ def tables(draw):
 @st.composite
 def selectors(draw):
     return SELECTORS[draw(st.sampled_from(sorted(SELECTORS)))](
-        draw(st.sampled_from(["auto", "linear", "knn"])),
-        max_features=draw(st.none() | st.integers(1, 20)),
+        draw(st.sampled_from(["auto", "linear", "knn", "cubic"])),
+        max_features=draw(st.none() | st.integers(1, 8)),
         max_evaluations=draw(st.integers(1, 60)),
         aids=draw(st.booleans()),
         population=draw(st.integers(4, 12)),

@@ -6,7 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import differential_evolution
 
-from featurelab.selectors import DE, PSO, QGA, SFE, LinearObjective, RandomSearch, SearchSelector
+from featurelab.selectors import (
+    DE,
+    GA,
+    PSO,
+    QGA,
+    SFE,
+    GreyWolf,
+    LinearObjective,
+    RandomSearch,
+    SearchSelector,
+    Whale,
+)
 from featurelab.selectors.masks import neighbours, repaired, stepped
 from tests.selectors.planted import shifted
 
@@ -20,7 +31,21 @@ def plain_score(search, objective, seed=0, evaluations=1500):
     return selector.fit(*shifted(n_useful=12)).best_score_
 
 
-@pytest.mark.parametrize("search", [QGA(), DE(), PSO(), PSO(transfer="s"), SFE()], ids=repr)
+@pytest.mark.parametrize(
+    "search",
+    [
+        QGA(),
+        DE(),
+        DE(0.3, elite=0.1, novelty=1),
+        PSO(),
+        PSO(transfer="s"),
+        SFE(),
+        GA(),
+        GreyWolf(),
+        Whale(),
+    ],
+    ids=repr,
+)
 def test_each_search_learns(search):
     def matches(mask):
         return (mask == GOAL).mean()

@@ -17,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from featurelab import fit
+from featurelab.base.errors import InputError
 from featurelab.selectors import (
     SELECTORS,
     DESelector,
@@ -28,14 +29,10 @@ from featurelab.selectors import (
     SerialFusion,
 )
 from featurelab.selectors.problem import Problem
-from tests.selectors.planted import parity, shifted
+from tests.selectors.planted import kept, parity, shifted
 
 
-def kept(selector):
-    return set(selector.get_support(indices=True))
-
-
-@pytest.mark.parametrize("name", ["qga", "de", "pso", "sfe"])
+@pytest.mark.parametrize("name", ["qga", "de", "guide"])
 def test_estimator_checks(name):
     objective = "auto" if name == "qga" else "linear"
     results = check_estimator(
@@ -66,7 +63,7 @@ def test_a_tall_table_keeps_weak_columns_that_the_pilot_cannot_see():
     assert len(found) <= 45
 
 
-@pytest.mark.parametrize("objective", ["auto", "knn"])
+@pytest.mark.parametrize("objective", ["auto", "knn", "cubic"])
 def test_regression(objective):
     X, _ = shifted(300, 30)
     selector = DESelector(objective, max_features=2, max_evaluations=300)
@@ -208,11 +205,11 @@ def test_a_patients_fingerprint_does_not_pass_for_signal(objective):
 
 
 @pytest.mark.parametrize("aids", [True, False])
-@pytest.mark.parametrize("objective", ["auto", "knn"])
+@pytest.mark.parametrize("objective", ["auto", "knn", "cubic"])
 def test_awkward_tables(objective, aids):
     X, y = shifted(40, 6, 1)
     X[:, 1], X[:, 2], y[0] = X[:, 0], 7.1, 2
-    selector = DESelector(objective, max_features=99, max_evaluations=100, aids=aids)
+    selector = DESelector(objective, max_features=16, max_evaluations=100, aids=aids)
     found = kept(selector.fit(X, y, np.arange(40) % 3))
     assert found & {0, 1}
     assert 2 not in found
@@ -236,7 +233,7 @@ def test_awkward_tables(objective, aids):
 @pytest.mark.filterwarnings("ignore:The groups parameter")
 def test_errors_name_their_cause(settings, data, message):
     X, y = shifted(20, 5)
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         QGASelector(**settings).fit(**{"X": X, "y": y} | data)
 
 

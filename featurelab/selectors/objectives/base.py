@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,13 +11,12 @@ from sklearn.utils import check_X_y
 
 from featurelab.base.errors import InputError
 from featurelab.base.threads import thread_count
-from featurelab.selectors.problem import Problem, TrainingRows
+from featurelab.selectors.problem import Problem
+from featurelab.selectors.rows import MATRIX_RULES, TrainingRows
 from featurelab.selectors.workers import serial_blas
 
 Masks = NDArray[np.bool_]
 Scores = NDArray[np.float64]
-
-MATRIX_RULES: dict[str, Any] = {"accept_sparse": ["csc", "csr"], "dtype": [np.float32, np.float64]}
 
 
 class Objective(ABC):
@@ -38,13 +37,47 @@ class Objective(ABC):
         """Make `scores` fastest and most accurate near these masks."""
 
 
+class _WithForced(Objective):
+    def __init__(self, objective: Objective, forced: Masks) -> None:
+        self._objective, self._forced, self.approximate = objective, forced, objective.approximate
+
+    def scores(self, masks: Masks) -> Iterable[float]:
+        return self._objective.scores(self._whole(masks))
+
+    def exact(self, mask: Masks) -> float:
+        return self._objective.exact(self._whole(mask[None])[0])
+
+    def focus(self, masks: Masks) -> None:
+        self._objective.focus(self._whole(masks))
+
+    def _whole(self, masks: Masks) -> Masks:
+        whole = np.tile(self._forced, (len(masks), 1))
+        whole[:, ~self._forced] = masks
+        return whole
+
+
+def with_forced(objective: Objective, forced: Masks) -> Objective:
+    """Return an objective over the other features, which scores the forced ones with each mask."""
+    return _WithForced(objective, forced) if forced.any() else objective
+
+
 class FastObjective(Objective, BaseEstimator):
     """An objective that prepares, once, what every mask shares. Any optimiser can call it."""
 
     clip: bool
     n_jobs: int | None
+    #: The most features that a mask may keep, if there is a limit.
+    largest: ClassVar[int | None] = None
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        *,
+        task: str = "auto",
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Prepare to score subsets of the columns of `X`.
 
         Parameters
@@ -55,19 +88,23 @@ class FastObjective(Objective, BaseEstimator):
             Classes, or a quantity.
         groups : array-like of shape (n_samples,), default=None
             Rows of one group, such as a patient, never judge one another.
+        task : {"auto", "classification", "regression"}, default="auto"
+            Whether `y` holds classes or a quantity. "auto" reads that from its values.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts.
 
         Returns
         -------
         self : object
             The objective, ready to be called.
         """
-        rows = TrainingRows.of(*check_X_y(X, y, **MATRIX_RULES), groups)
+        rows = TrainingRows.of(check_X_y(X, y, **MATRIX_RULES)[0], y, groups, task, sample_weight)
         with serial_blas():
             return self.bind(Problem.build(rows, self.clip, thread_count(self.n_jobs)))
 
     def bind(self, problem: Problem) -> Self:
         """Prepare from features that are already standardised."""
-        self.n_features_in_ = problem.n_features
+        self.n_features_in_, self.task_ = problem.n_features, problem.task
         self._threads = thread_count(self.n_jobs)
         self._prepare(problem)
         return self

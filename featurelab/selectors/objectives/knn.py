@@ -45,6 +45,8 @@ class KNNObjective(FastObjective):
     ----------
     n_features_in_ : int
         The length of a mask.
+    task_ : {"classification", "regression"}
+        How the target was read.
 
     See Also
     --------
@@ -97,7 +99,8 @@ class KNNObjective(FastObjective):
         )
         alike = counts - sizes[pair]
         others = problem.n_samples - np.bincount(problem.groups)[problem.groups] - alike
-        weights = ((alike > 0) & (others > 0)) / (np.sqrt(counts) if self.smooth else 1)
+        weights = problem.balanced_weights if self.smooth else problem.weights
+        weights = weights * ((alike > 0) & (others > 0))
         if not weights.any():
             raise InputError(
                 "No row has neighbours of both its own and another class outside its group. "

@@ -46,6 +46,8 @@ class LinearObjective(FastObjective):
     ----------
     n_features_in_ : int
         The length of a mask.
+    task_ : {"classification", "regression"}
+        How the target was read.
 
     See Also
     --------
@@ -88,16 +90,26 @@ class LinearObjective(FastObjective):
         self._anchor: Masks = np.zeros(problem.n_features, bool)
         self._moments: list[NDArray] = []
         self._expansion: list[NDArray] = []
-        self._total = sum(float((_centred(problem.targets, s)[1] ** 2).sum()) for s in splits)
+        self._total = sum(float((self._centred(problem.targets, s)[1] ** 2).sum()) for s in splits)
         if 2 * len(splits) * problem.n_features**2 <= _MAX_GRAM_CELLS:
             self._moments = _stacked(map_threads(self._fold_moments, splits, self._threads))
 
     def _fold_moments(self, split: Split) -> tuple[NDArray, ...]:
-        train, test = _centred(self._problem.columns, split)
-        train_y, test_y = _centred(self._problem.targets, split)
+        train, test = self._centred(self._problem.columns, split)
+        train_y, test_y = self._centred(self._problem.targets, split)
         gram = train @ train.T
         gram.flat[:: len(gram) + 1] += self.alpha * train.shape[1]
         return gram, train_y @ train.T, test @ test.T, test_y @ test.T
+
+    def _centred(self, values: NDArray[np.float32], split: Split) -> tuple[NDArray, NDArray]:
+        """Return both sides less the training mean, and times the roots of the rows' weights."""
+        train, test = (values.take(side, axis=1) for side in split)
+        train_weights, test_weights = (self._problem.weights[side] for side in split)
+        mean = (train @ train_weights / train_weights.sum())[:, None]
+        for side, weights in ((train, train_weights), (test, test_weights)):
+            side -= mean
+            side *= np.sqrt(weights)
+        return train, test
 
     def focus(self, masks: Masks) -> None:
         """Prepare to score masks near this one by updates, where that is the cheaper way."""
@@ -131,8 +143,8 @@ class LinearObjective(FastObjective):
         """Solve the smaller of the primal and the dual system, with no stored Gram matrix."""
         columns, explained = self._problem.columns[mask], 0.0
         for split in self._splits:
-            train, test = _centred(columns, split)
-            train_y, test_y = _centred(self._problem.targets, split)
+            train, test = self._centred(columns, split)
+            train_y, test_y = self._centred(self._problem.targets, split)
             dual = train.shape[1] < len(train)
             gram = train.T @ train if dual else train @ train.T
             gram.flat[:: len(gram) + 1] += self.alpha * train.shape[1]
@@ -144,13 +156,6 @@ class LinearObjective(FastObjective):
 
 def _stacked(folds: list[tuple[NDArray, ...]]) -> list[NDArray]:
     return [np.stack(part) for part in zip(*folds, strict=True)]
-
-
-def _centred(rows: NDArray[np.float32], split: Split) -> tuple[NDArray, NDArray]:
-    train, test = (rows.take(side, axis=1) for side in split)
-    mean = train.mean(axis=1, keepdims=True)
-    train -= mean
-    return train, test - mean
 
 
 @kernel

@@ -7,20 +7,22 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import clone
 from sklearn.metrics import check_scoring
 from sklearn.utils.parallel import Parallel, delayed
 
 from featurelab.base.errors import InputError
-from featurelab.base.groups.fitting import fit_rows
+from featurelab.base.groups.fitting import fit
 from featurelab.base.groups.splits import Split
+from featurelab.base.tasks import Task
 from featurelab.selectors.objectives.base import Masks, Objective
-from featurelab.selectors.problem import TrainingRows
+from featurelab.selectors.rows import TrainingRows
 
 
 class FunctionObjective(Objective):
     """Calls `function(mask)` or `function(X[:, mask], y)` for each mask, through joblib.
 
-    The second form also gets `groups`, if it has a parameter of that name.
+    The second form also gets `groups` and `sample_weight`, if it has parameters of those names.
     """
 
     def __init__(
@@ -29,8 +31,11 @@ class FunctionObjective(Objective):
         parameters = inspect.signature(function).parameters.values()
         required = [p for p in parameters if p.default is p.empty and p.kind != p.VAR_KEYWORD]
         self._takes_mask = len(required) == 1 and required[0].kind != required[0].VAR_POSITIONAL
-        if any(p.name == "groups" for p in parameters):
-            function = partial(function, groups=rows.groups)
+        given = {"groups": rows.groups, "sample_weight": rows.weights}
+        taken = {p.name: given[p.name] for p in parameters if p.name in given}
+        if rows.weights is not None and "sample_weight" not in taken:
+            raise InputError("The objective has no sample_weight parameter; add one, or pass none.")
+        function = partial(function, **taken)
         self._function, self._X, self._y, self._n_jobs = function, rows.X, rows.y, n_jobs
 
     def scores(self, masks: Masks) -> Iterable[float]:
@@ -47,16 +52,29 @@ class FunctionObjective(Objective):
             yield float(score)
 
 
-def cross_validated(estimator: Any, scoring: Any, splits: list[Split]) -> Callable[..., float]:
+def cross_validated(
+    estimator: Any, scoring: Any, splits: list[Split], task: Task
+) -> Callable[..., float]:
     """Return a function that gives an estimator's mean held-out score on some columns."""
-    return partial(_mean_score, estimator, check_scoring(estimator, scoring), splits)
+    return partial(_mean_score, estimator, check_scoring(estimator, scoring), splits, task)
 
 
 def _mean_score(
-    estimator: Any, scorer: Any, splits: list[Split], X: Any, y: NDArray, groups: NDArray | None
+    estimator: Any,
+    scorer: Any,
+    splits: list[Split],
+    task: Task,
+    X: Any,
+    y: NDArray,
+    groups: NDArray | None,
+    sample_weight: NDArray | None,
 ) -> float:
+    def weights(rows: NDArray) -> dict[str, NDArray]:
+        return {} if sample_weight is None else {"sample_weight": sample_weight[rows]}
+
     scores = []
     for train, test in splits:
-        model = fit_rows(estimator, X, y, groups, train)
-        scores.append(scorer(model, X[test], y[test]))
+        inner = None if groups is None else groups[train]
+        model = fit(clone(estimator), X[train], y[train], inner, task=task, **weights(train))
+        scores.append(scorer(model, X[test], y[test], **weights(test)))
     return float(np.mean(scores))

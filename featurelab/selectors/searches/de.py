@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from featurelab.selectors.masks import draw_elite
 from featurelab.selectors.named import NamedSelector
+from featurelab.selectors.searches.vectors import matched, vectors_for
 
 
 @dataclass
@@ -18,6 +20,11 @@ class DE:
         F, the weight of the difference between two members.
     crossover : float, default=0.9
         CR, the chance that a value comes from the mutant.
+    elite : float, default=0.0
+        If above zero, each mutant's base is drawn from this share of the best members.
+    novelty : float, default=0.0
+        How many values of a trial, on average, are mirrored about 0.5. Differences alone can't
+        bring in a feature that no member has.
 
     See Also
     --------
@@ -39,30 +46,31 @@ class DE:
 
     mutation: float = 0.5
     crossover: float = 0.9
+    elite: float = 0.0
+    novelty: float = 0.0
 
     def start(self, masks: NDArray[np.bool_], scores: NDArray, rng: np.random.Generator) -> None:
-        self._rng, self._scores = rng, scores.copy()
-        # Uniform on [0, 1] for random masks, and clear of the threshold where the masks agree.
-        share = masks.mean(axis=0, dtype=np.float32)
-        noise = rng.random(masks.shape, np.float32) - 0.5
-        self._vectors = 0.25 + masks * np.float32(0.5) + noise * (1.96 * share * (1 - share) + 0.01)
+        self._rng, self._scores, self._vectors = rng, scores.copy(), vectors_for(masks, rng)
 
     def ask(self) -> NDArray[np.bool_]:
         vectors, rng = self._vectors, self._rng
         members, n_features = np.arange(len(vectors)), vectors.shape[1]
         offsets = rng.random((len(members), len(members) - 1)).argsort(axis=1)[:, :3] + 1
         base, plus, minus = (members + offsets.T) % len(members)
+        if self.elite:
+            base = draw_elite(self._scores, self.elite, rng)
         mutants = vectors[base] + self.mutation * (vectors[plus] - vectors[minus])
         crossed = rng.random(vectors.shape, np.float32) < self.crossover
         crossed[members, rng.integers(n_features, size=len(members))] = True
         self._trials = np.where(crossed, mutants.clip(0, 1), vectors)
+        if self.novelty:
+            mirrored = rng.random(vectors.shape, np.float32) < self.novelty / (n_features + 1)
+            self._trials[mirrored] = 1 - self._trials[mirrored]
         return self._trials > 0.5
 
     def tell(self, masks: NDArray[np.bool_], scores: NDArray) -> None:
         won = scores >= self._scores
-        trials, masks = self._trials[won], masks[won]
-        # A vector must stand for the mask that earned its score, repairs included.
-        self._vectors[won] = np.where((trials > 0.5) == masks, trials, 0.25 + 0.5 * masks)
+        self._vectors[won] = matched(self._trials[won], masks[won])
         self._scores[won] = scores[won]
 
 
@@ -90,4 +98,5 @@ class DESelector(NamedSelector):
     (178, 3)
     """
 
-    search = DE()
+    plain = DE()
+    aided = DE(mutation=0.3, elite=0.1, novelty=1)

@@ -101,4 +101,4 @@ class PSOSelector(NamedSelector):
     (178, 3)
     """
 
-    search = PSO()
+    plain = PSO()

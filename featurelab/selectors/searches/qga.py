@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from featurelab.base.checks import check_number
+from featurelab.selectors.masks import draw_elite
 from featurelab.selectors.named import NamedSelector
 
 _RIGHT_ANGLE = np.float32(np.pi / 2)
@@ -47,6 +49,8 @@ class QGA:
     elite: float = 0.0
 
     def start(self, masks: NDArray[np.bool_], scores: NDArray, rng: np.random.Generator) -> None:
+        check_number("mutation", self.mutation, 0, 1)
+        check_number("elite", self.elite, 0, 1)
         self._rng = rng
         self._best, self._best_score = masks[scores.argmax()], scores.max()
         # A settled individual still flips about one bit a draw, whatever the number of features.
@@ -64,8 +68,7 @@ class QGA:
             self._best, self._best_score = masks[scores.argmax()], scores.max()
         goals = self._best
         if self.elite:
-            best = np.argsort(-scores, kind="stable")[: max(1, round(self.elite * len(masks)))]
-            goals = masks[self._rng.choice(best, len(masks))]
+            goals = masks[draw_elite(scores, self.elite, self._rng)]
         turns = goals.view(np.int8) - self._observed.view(np.int8)
         self._angles += np.float32(self.rotation) * turns
         angles = self._angles.reshape(-1)
@@ -99,8 +102,6 @@ class QGASelector(NamedSelector):
     (178, 3)
     """
 
-    @property
-    def search(self) -> QGA:  # type: ignore[override]
-        """The paper's QGA or, with small steps, one that learns from more than the best mask."""
-        # Every small step starts from the best mask, so turning toward that alone teaches nothing.
-        return QGA(0.25 * np.pi, mutation=0, elite=0.2) if "steps" in self._aids() else QGA()
+    plain = QGA()
+    # Turning toward the best mask alone teaches nothing where every mask starts from that one.
+    aided = QGA(0.25 * np.pi, mutation=0, elite=0.2)

@@ -54,4 +54,4 @@ class RandomSearchSelector(NamedSelector):
     (178, 3)
     """
 
-    search = RandomSearch()
+    plain = RandomSearch()

@@ -83,4 +83,4 @@ class SFESelector(NamedSelector):
     (178, 3)
     """
 
-    search = SFE()
+    plain = SFE()
