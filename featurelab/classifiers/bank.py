@@ -11,7 +11,7 @@ from featurelab.base.errors import InputError
 from featurelab.base.threads import limit_threads, thread_count, worker_threads
 from featurelab.classifiers.discriminant import Discriminant
 from featurelab.classifiers.neighbors import NearestNeighbors
-from featurelab.classifiers.networks import Logistic, Network, epochs_as_budget
+from featurelab.classifiers.networks import Logistic, Network
 from featurelab.classifiers.svm import KernelSVM
 from featurelab.classifiers.training import Member, TrainingSet
 from featurelab.classifiers.trees import BaggedTrees, BoostedTrees, Tree
@@ -77,6 +77,7 @@ def fit_bank(
     groups: ArrayLike | None = None,
     random_state: int | None = 0,
     scaling: str = "auto",
+    sample_weight: ArrayLike | None = None,
 ) -> dict[str, Member]:
     """Fit several classifiers, validating, scaling, binning and taking the covariance once.
 
@@ -97,6 +98,8 @@ def fit_bank(
     scaling : {"auto", "each", "shared"}, default="auto"
         Give "shared" for PCA's scores, so that all columns are divided by one number. The others
         divide each column by its own standard deviation.
+    sample_weight : array-like of shape (n_samples,), default=None
+        How many rows each counts as.
 
     Returns
     -------
@@ -113,8 +116,8 @@ def fit_bank(
     {'cubic_svm': True, 'logistic': True}
     """
     models = {n: make_classifier(n, random_state=random_state, scaling=scaling) for n in names}
-    data = TrainingSet(X, y, groups, scaling)
-    if len(models) > 1 and data.X.size <= _SIDE_BY_SIDE_CELLS:
+    data = TrainingSet(X, y, groups, scaling, sample_weight)
+    if len(models) > 1 and not data.is_small and data.X.size <= _SIDE_BY_SIDE_CELLS:
         _fit_side_by_side(models.values(), data)
     else:
         for model in models.values():
@@ -127,6 +130,5 @@ def _fit_side_by_side(models: Iterable[Member], data: TrainingSet) -> None:
     # Boosting is about half of the work, so it starts first and may use half of the cores.
     models = sorted(models, key=lambda model: not isinstance(model, BoostedTrees))
     limit = partial(limit_threads, -(-thread_count() // 2), "openmp")
-    # Warning filters are shared by all threads, so members can't safely restore their own.
-    with limit_threads(1, "blas"), epochs_as_budget(), worker_threads(initializer=limit) as pool:
+    with limit_threads(1, "blas"), worker_threads(initializer=limit) as pool:
         list(pool.map(lambda model: model.fit_shared(data), models))

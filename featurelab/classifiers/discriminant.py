@@ -8,9 +8,15 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.special import softmax
 from sklearn.utils import check_random_state
 
-from featurelab.base.checks import check_count, check_number, require
+from featurelab.base.checks import check_count, check_number
 from featurelab.base.threads import limit_threads
-from featurelab.classifiers.training import ClassWeight, Seed, StandardizedMember, TrainingSet
+from featurelab.classifiers.training import (
+    ClassWeight,
+    Seed,
+    StandardizedMember,
+    TrainingSet,
+    row_blocks,
+)
 
 
 @dataclass(eq=False, repr=False)
@@ -75,13 +81,13 @@ class Discriminant(StandardizedMember):
         share = self.max_features
         check_count("n_estimators", self.n_estimators, 1)
         check_number("ridge", self.ridge, 1e-300, np.inf)
-        require("max_features", share, 0 < share <= 1, "a share above 0, and up to 1")
+        check_number("max_features", share, 1e-9, 1)
         n_features, rng = data.X.shape[1], check_random_state(self.random_state)
         weights = np.zeros((n_features, self.n_estimators, len(data.classes)))
         for index in range(self.n_estimators):
             columns = np.sort(rng.permutation(n_features)[: max(1, int(share * n_features))])
             weights[columns, index] = self._solve(data, columns)
-        priors = np.bincount(data.codes) * data.class_weights(self.class_weight)
+        priors = np.bincount(data.codes, data.shares) * data.class_weights(self.class_weight)
         bias = np.log(np.maximum(priors / priors.sum(), 1e-300))
         bias = bias - np.einsum("fec,cf->ec", weights, data.class_means) / 2
         self.weights_ = weights.reshape(n_features, -1).astype(np.float32)
@@ -92,7 +98,7 @@ class Discriminant(StandardizedMember):
         if len(columns) <= len(data.X):
             return self._ridge_solve(data.covariance[columns].take(columns, axis=1), means)
         # Woodbury's identity: a wide table's covariance is never formed.
-        rows = data.residuals(slice(None), columns) / np.sqrt(np.float64(len(data.X)))
+        rows = data.residuals(slice(None), columns).astype(np.float64)
         with limit_threads(1, "blas"):  # NumPy's threads and SciPy's would fight for the cores.
             return (means - rows.T @ self._ridge_solve(rows @ rows.T, rows @ means)) / self.ridge
 
@@ -102,5 +108,9 @@ class Discriminant(StandardizedMember):
         return cho_solve(factor, targets, check_finite=False)
 
     def _proba(self, X: NDArray) -> NDArray:
-        scores = (X @ self.weights_ + self.bias_).reshape(len(X), -1, len(self.classes_))
-        return softmax(scores.astype(np.float64), axis=2).mean(axis=1)
+        shares = np.empty((len(X), len(self.classes_)))
+        for rows in row_blocks(len(X), len(self.bias_), fewest=16):
+            scores = (X[rows] @ self.weights_ + self.bias_).astype(np.float64)
+            scores = scores.reshape(len(scores), -1, len(self.classes_))
+            shares[rows] = softmax(scores, axis=2).mean(axis=1)
+        return shares

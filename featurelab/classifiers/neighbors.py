@@ -1,6 +1,7 @@
 """Nearest neighbours by one matrix product."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +39,8 @@ class NearestNeighbors(StandardizedMember):
         The nearest row to z is the one with the largest `rows_ @ z + bias_`.
     codes_ : ndarray of shape (n_samples,)
         Each row's position in `classes_`.
+    votes_ : ndarray of shape (n_samples,)
+        Each row's weight in the vote.
 
     See Also
     --------
@@ -66,6 +69,7 @@ class NearestNeighbors(StandardizedMember):
         check_count("n_neighbors", count, 1)
         require("n_neighbors", count, count <= n_rows, f"at most the {n_rows} training rows")
         self.rows_, self.codes_ = data.standardized, data.codes
+        self.votes_ = np.ones(n_rows) if data.weights is None else data.weights
         self.bias_ = -np.einsum("ij,ij->i", self.rows_, self.rows_) / 2
 
     def _proba(self, X: NDArray) -> NDArray:
@@ -75,6 +79,15 @@ class NearestNeighbors(StandardizedMember):
             queries = np.arange(len(nearness))
             for _ in range(self.n_neighbors):
                 nearest = nearness.argmax(axis=1)
-                votes[block][queries, self.codes_[nearest]] += 1
+                votes[block][queries, self.codes_[nearest]] += self.votes_[nearest]
                 nearness[queries, nearest] = -np.inf
         return votes
+
+    def onnx_output(self, features: Any) -> str:
+        """Add the vote to the graph of an export's `features`, and return its shares."""
+        graph, nearness = features.graph, features.dense(self.rows_.T, self.bias_)
+        count = graph.constant([self.n_neighbors], np.int64)
+        nearest = graph.add("TopK", nearness, count, n_outputs=2)
+        ballots = graph.constant(np.eye(len(self.classes_))[self.codes_] * self.votes_[:, None])
+        votes = graph.add("ReduceMean", graph.add("Gather", ballots, nearest), axes=[1], keepdims=0)
+        return graph.add("LpNormalization", votes, p=1)

@@ -1,21 +1,16 @@
 """Dense ReLU networks, and logistic regression as the network with no hidden layer."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.neural_network import MLPClassifier
+from sklearn.utils import check_random_state
 
+from featurelab.base.checks import check_count, check_number, require
 from featurelab.base.dense import Layers, dense_probabilities
+from featurelab.classifiers.adam import AdamNetwork
 from featurelab.classifiers.training import ClassWeight, Seed, StandardizedMember, TrainingSet
-
-
-def epochs_as_budget() -> warnings.catch_warnings:
-    """Drop the warning that a network used all its epochs, which is no fault here."""
-    return warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
 
 
 def as_layers(weights: list[NDArray], biases: list[NDArray]) -> Layers:
@@ -37,7 +32,7 @@ class DenseLayers(StandardizedMember):
 
 @dataclass(eq=False, repr=False)
 class Network(DenseLayers):
-    """scikit-learn's `MLPClassifier` with Adam, on standardised float32 features.
+    """A ReLU network, trained with Adam on standardised float32 features.
 
     Training stops when the training loss stalls. No rows are held out for that, since such a
     split would ignore groups.
@@ -105,23 +100,32 @@ class Network(DenseLayers):
     scaling: str = "auto"
 
     def _fit(self, data: TrainingSet) -> None:
-        n_rows = len(data.X)
-        batch = min(n_rows, self.batch_size or int(np.clip(-(-n_rows // 8), 16, 256)))
-        solver = MLPClassifier(
-            self.hidden_layer_sizes,
-            alpha=self.alpha,
-            learning_rate_init=self.learning_rate_init,
-            batch_size=batch,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            # Patience is about 30 steps, however few of them an epoch has.
-            n_iter_no_change=max(2, 30 * batch // n_rows),
-            random_state=self.random_state,
+        n_rows, n_classes = len(data.X), len(data.classes)
+        hidden = np.atleast_1d(self.hidden_layer_sizes).tolist()
+        batch = self.batch_size or int(np.clip(-(-n_rows // 8), 16, 256))
+        for units in hidden:
+            check_count("Each of hidden_layer_sizes", units, 1)
+        check_count("batch_size", batch, 1)
+        check_count("max_iter", self.max_iter, 1)
+        for name in ("alpha", "learning_rate_init", "tol"):
+            check_number(name, getattr(self, name), 0, np.inf)
+
+        sizes = [data.X.shape[1], *hidden, n_classes if n_classes > 2 else 1]
+        network = AdamNetwork(sizes, check_random_state(self.random_state))
+        weights = data.row_weights(self.class_weight)
+        weights = np.asarray(np.ones(n_rows) if weights is None else weights, np.float32)
+        epochs = network.epochs(
+            data.standardized, data.codes, weights, batch, self.learning_rate_init, self.alpha
         )
-        with epochs_as_budget():
-            solver.fit(data.standardized, data.codes, data.row_weights(self.class_weight))
-        self.n_iter_ = solver.n_iter_
-        self.layers_ = as_layers(solver.coefs_, solver.intercepts_)
+        # Patience is about 30 steps, however few of them an epoch has.
+        patience, best, stalled = max(2, 30 * min(batch, n_rows) // n_rows), np.inf, 0
+        self.n_iter_ = 0
+        while self.n_iter_ < self.max_iter and stalled <= patience:
+            loss = next(epochs)
+            require("learning_rate_init", self.learning_rate_init, np.isfinite(loss), "a lower one")
+            stalled, best = stalled + 1 if loss > best - self.tol else 0, min(best, loss)
+            self.n_iter_ += 1
+        self.layers_ = as_layers(*map(list, zip(*network.layers, strict=True)))
 
 
 @dataclass(eq=False, repr=False)

@@ -1,30 +1,46 @@
 """The training rows, the views of them that members share, and the members' base class."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_X_y, gen_batches
+from sklearn.utils import check_X_y
+from sklearn.utils._param_validation import InvalidParameterError
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from featurelab.base.checks import check_choice
+from featurelab.base.checks import check_choice, require
 from featurelab.base.errors import InputError
+from featurelab.base.groups.splits import Split, check_weights, make_splits
+from featurelab.classifiers.bins import bin_edges, bin_numbers
 
 ClassWeight = dict[Any, float] | str | None
 Seed = int | np.random.RandomState | None
 
 FLOATS = [np.float64, np.float32]
 _BLOCK_CELLS = 2**21
+_SMALL_CELLS = 2**14
 
 
-def row_blocks(n_rows: int, width: int) -> list[slice]:
+def row_blocks(n_rows: int, width: int, fewest: int = 256) -> list[slice]:
     """Cut rows into blocks, so that temporaries `width` wide stay small."""
-    return list(gen_batches(n_rows, max(256, _BLOCK_CELLS // max(width, 1))))
+    size = max(fewest, _BLOCK_CELLS // max(width, 1))
+    return [slice(start, start + size) for start in range(0, n_rows, size)]
+
+
+@contextmanager
+def _as_input_error() -> Iterator[None]:
+    """scikit-learn's checks of data refuse a user's mistake with a plain ValueError."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(str(error)) from error
 
 
 def standardize(X: NDArray, mean: NDArray, scale: NDArray, dtype: Any = None) -> NDArray:
@@ -36,15 +52,30 @@ def standardize(X: NDArray, mean: NDArray, scale: NDArray, dtype: Any = None) ->
 
 
 class TrainingSet:
-    """Validated rows and labels. Each costly view is made once, when a member first asks."""
+    """Validated rows and labels. Each costly view is made once, when a member first asks.
+
+    Rows that weigh nothing are left out. `weights` is None where all rows count alike.
+    """
 
     def __init__(
-        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None, scaling: str = "auto"
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        scaling: str = "auto",
+        sample_weight: ArrayLike | None = None,
     ) -> None:
         check_choice("scaling", scaling, ("auto", "each", "shared"))
-        self.given, self.groups, self.scaling = X, groups, scaling
-        self.X, labels = check_X_y(X, y, dtype=FLOATS)
-        check_classification_targets(labels)
+        self.given, self.scaling = X, scaling
+        with _as_input_error():
+            self.X, labels = check_X_y(X, y, dtype=FLOATS)
+            check_classification_targets(labels)
+        self._labels, self._groups, self.weights = labels, groups, None
+        self._kept = np.ones(len(labels), bool)
+        if sample_weight is not None:
+            weights = check_weights(sample_weight, len(labels))
+            self._kept = kept = weights > 0
+            self.X, labels, self.weights = self.X[kept], labels[kept], weights[kept]
         self.classes, self.codes = np.unique(labels, return_inverse=True)
         if len(self.classes) < 2:
             raise InputError(
@@ -52,16 +83,39 @@ class TrainingSet:
                 "a classifier needs examples of at least two."
             )
 
+    @property
+    def is_small(self) -> bool:
+        """Whether starting threads would take longer than they save."""
+        return self.X.size <= _SMALL_CELLS
+
+    def splits(self, cv: Any) -> list[Split]:
+        """Return folds that keep groups whole. `cv` speaks of the rows as they were given."""
+        place = self._kept.cumsum() - 1
+        return [
+            (place[train[self._kept[train]]], place[test[self._kept[test]]])
+            for train, test in make_splits(cv, self._labels, self._groups)
+        ]
+
+    @cached_property
+    def shares(self) -> NDArray[np.float64]:
+        """Each row's share of all the weight."""
+        weights = np.ones(len(self.X)) if self.weights is None else self.weights
+        return weights / weights.sum()
+
     @cached_property
     def mean(self) -> NDArray[np.float64]:
-        return self.X.mean(axis=0, dtype=np.float64)
+        if self.weights is None:
+            return self.X.mean(axis=0, dtype=np.float64)
+        return np.sum([self.shares[rows] @ self.X[rows] for rows in row_blocks(*self.X.shape)], 0)
 
     @cached_property
     def scale(self) -> NDArray[np.float64]:
         """Each column's standard deviation or, if shared, their root mean square. Never zero."""
-        blocks = (self.X[rows] - self.mean for rows in row_blocks(*self.X.shape))
-        variance = sum(np.einsum("ij,ij->j", b, b) for b in blocks) / len(self.X)
-        variance = np.where(np.ptp(self.X, axis=0) > 0, variance, 0.0)
+        variance = np.zeros(self.X.shape[1])
+        for rows in row_blocks(*self.X.shape):
+            centred = self.X[rows] - self.mean
+            variance += self.shares[rows] @ np.square(centred, out=centred)
+        variance[np.ptp(self.X, axis=0) == 0] = 0
         if self.scaling == "shared":
             variance[:] = variance.mean()
         return np.where(variance > 0, np.sqrt(variance), 1.0)
@@ -73,50 +127,50 @@ class TrainingSet:
     @cached_property
     def class_means(self) -> NDArray[np.float32]:
         """Of the standardised rows; shape (n_classes, n_features)."""
-        members = np.equal.outer(np.arange(len(self.classes)), self.codes)
+        members = np.equal.outer(np.arange(len(self.classes)), self.codes) * self.shares
         return (members / members.sum(axis=1, keepdims=True)).astype("f4") @ self.standardized
 
     def residuals(self, rows: slice, columns: slice | NDArray = slice(None)) -> NDArray[np.float32]:
-        """Return part of the standardised table, less its class means."""
-        return self.standardized[rows, columns] - self.class_means[:, columns][self.codes[rows]]
+        """Return standardised cells, less their class means, times the root of `shares`."""
+        centred = self.standardized[rows, columns] - self.class_means[:, columns][self.codes[rows]]
+        centred *= np.sqrt(self.shares[rows, None], dtype=np.float32)
+        return centred
 
     @cached_property
     def covariance(self) -> NDArray[np.float64]:
         """Within classes, of the standardised rows."""
-        blocks = map(self.residuals, gen_batches(len(self.X), 8192))
-        return sum((block.T @ block for block in blocks), np.float64(0)) / len(self.X)
+        total = np.zeros((self.X.shape[1],) * 2)
+        for block in map(self.residuals, row_blocks(*self.X.shape, fewest=8192)):
+            total += block.T @ block
+        return total
 
     @cached_property
     def binned(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """Quantile edges, (n_bins - 1, n_features), and how many of them each cell exceeds.
-
-        An edge lies midway between two values, so rounding can't move tied rows across it.
-        """
-        n_rows, n_features = self.X.shape
-        n_bins = int(np.clip(4096 // n_features, 32, 255))  # Narrow tables can afford more.
-        edges = np.empty((n_bins - 1, n_features), dtype=np.float32)
-        bins = np.empty(self.X.shape, dtype=np.float32, order="F")
-        quantiles = np.arange(1, n_bins) * n_rows // n_bins
-        for index in range(n_features):
-            column = self.X[:, index].astype(np.float32)
-            values, rank, counts = np.unique(column, return_inverse=True, return_counts=True)
-            cuts = np.arange(n_bins - 1)
-            if len(values) > n_bins:
-                cuts = np.searchsorted(counts.cumsum(), quantiles)
-            cuts = np.minimum(cuts, max(len(values) - 2, 0))
-            low, high = values[cuts], values[np.minimum(cuts + 1, len(values) - 1)]
-            middle = low / 2 + high / 2
-            edges[:, index] = np.where(middle < high, middle, low)
-            bins[:, index] = np.searchsorted(edges[:, index], values)[rank]
-        return edges, bins
+        """Quantile edges, (n_bins - 1, n_features), and how many of them each cell exceeds."""
+        edges = bin_edges(self.X)
+        return edges, bin_numbers(self.X, edges).astype(np.float32, order="F")
 
     def class_weights(self, class_weight: ClassWeight) -> NDArray[np.float64]:
         """Resolve None, "balanced" or a dict by label into one weight a class."""
-        return compute_class_weight(class_weight, classes=self.classes, y=self.classes[self.codes])
+        if class_weight is None:
+            return np.ones(len(self.classes))
+        if class_weight == "balanced":
+            return 1 / (len(self.classes) * np.bincount(self.codes, self.shares))
+        require(
+            "class_weight", class_weight, isinstance(class_weight, dict), '"balanced" or a dict'
+        )
+        with _as_input_error():
+            weights = compute_class_weight(class_weight, classes=self.classes, y=self.classes)
+        usable = np.isfinite(weights).all() and weights.min() >= 0 and weights.any()
+        require("class_weight", class_weight, usable, "weights from 0, and some above it")
+        return weights
 
     def row_weights(self, class_weight: ClassWeight) -> NDArray[np.float64] | None:
-        """Return each row's class weight, or None, which is the solvers' faster path."""
-        return None if class_weight is None else self.class_weights(class_weight)[self.codes]
+        """Return each row's weight times its class's, or None, the solvers' faster path."""
+        if class_weight is None:
+            return self.weights
+        weights = self.class_weights(class_weight)[self.codes]
+        return weights if self.weights is None else weights * self.weights
 
 
 class Member(ClassifierMixin, BaseEstimator, ABC):
@@ -127,21 +181,37 @@ class Member(ClassifierMixin, BaseEstimator, ABC):
 
     scaling = "auto"
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit to rows `X` of shape (n_samples, n_features) and their labels `y`."""
-        return self.fit_shared(TrainingSet(X, y, scaling=self.scaling))
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to rows and their labels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Dense features in any units, with no missing values.
+        y : array-like of shape (n_samples,)
+            The labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many rows each counts as. It multiplies any `class_weight`.
+        """
+        return self.fit_shared(TrainingSet(X, y, None, self.scaling, sample_weight))
 
     def fit_shared(self, data: TrainingSet) -> Self:
         """Fit, reusing whatever other members have already computed on `data`."""
         validate_data(self, data.given, skip_check_array=True)
+        seed = getattr(self, "random_state", None)
+        usable = isinstance(seed, np.random.RandomState | None)
+        usable = usable or (isinstance(seed, int | np.integer) and 0 <= seed < 2**32)
+        require("random_state", seed, usable, "a whole number from 0, or None")
         self.classes_ = data.classes
-        self._fit(data)
+        try:
+            self._fit(data)
+        except InvalidParameterError as error:
+            raise InputError(str(error)) from error
         return self
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         """Return probabilities of shape (n_samples, n_classes), in the order of `classes_`."""
-        check_is_fitted(self)
-        rows = validate_data(self, X, dtype=FLOATS, reset=False)
+        rows = self._checked(X)
         blocks = (self._prepare(rows[block]) for block in row_blocks(*rows.shape))
         shares = np.vstack([self._proba(block) for block in blocks], dtype=float)
         return shares / shares.sum(axis=1, keepdims=True)
@@ -150,6 +220,16 @@ class Member(ClassifierMixin, BaseEstimator, ABC):
         """Return each row's most probable class."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+    def _checked(self, X: Any) -> NDArray:
+        # scikit-learn's checks take far longer than one row's prediction, so plain cases skip them.
+        if type(X) is np.ndarray and X.dtype in FLOATS and not hasattr(self, "feature_names_in_"):
+            width = getattr(self, "n_features_in_", None)
+            if X.shape[1:] == (width,) and len(X) and np.isfinite([X.min(), X.max()]).all():
+                return X
+        check_is_fitted(self)
+        with _as_input_error():
+            return validate_data(self, X, dtype=FLOATS, reset=False)
 
     def _prepare(self, X: NDArray) -> NDArray:
         return X.astype(np.float32, copy=False)

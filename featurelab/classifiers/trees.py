@@ -1,6 +1,8 @@
 """Trees, grown by scikit-learn on binned features."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,10 @@ from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from featurelab.base.threads import thread_count
-from featurelab.classifiers.training import ClassWeight, Member, Seed, TrainingSet, row_blocks
+from featurelab.base.checks import check_count
+from featurelab.base.threads import limit_threads, thread_count
+from featurelab.classifiers.bins import bin_numbers
+from featurelab.classifiers.training import ClassWeight, Member, Seed, TrainingSet
 
 
 class _Voting(Member):
@@ -24,7 +28,7 @@ class _Voting(Member):
             tree.threshold[splits] = edges[tree.threshold[splits].astype(int), tree.feature[splits]]
 
     def _proba(self, X: NDArray) -> NDArray:
-        return np.sum([tree.predict_proba(X, check_input=False) for tree in self.trees_], axis=0)
+        return reduce(np.add, (tree.predict_proba(X, check_input=False) for tree in self.trees_))
 
 
 @dataclass(eq=False, repr=False)
@@ -74,6 +78,7 @@ class Tree(_Voting):
     random_state: Seed = 0
 
     def _fit(self, data: TrainingSet) -> None:
+        check_count("max_splits", self.max_splits, 1)
         tree = DecisionTreeClassifier(
             max_leaf_nodes=self.max_splits + 1,
             min_weight_fraction_leaf=self.min_weight_fraction_leaf,
@@ -135,7 +140,7 @@ class BaggedTrees(_Voting):
             self.n_estimators,
             max_features=self.max_features,
             random_state=self.random_state,
-            n_jobs=thread_count(self.n_jobs),
+            n_jobs=1 if data.is_small else thread_count(self.n_jobs),
         )
         self._grow(forest, data, self.class_weight)
 
@@ -192,6 +197,8 @@ class BoostedTrees(Member):
     random_state: Seed = 0
 
     def _fit(self, data: TrainingSet) -> None:
+        check_count("n_estimators", self.n_estimators, 1)
+        check_count("max_splits", self.max_splits, 1)
         self.edges_, bins = data.binned
         self.estimator_ = HistGradientBoostingClassifier(
             max_iter=self.n_estimators,
@@ -202,9 +209,9 @@ class BoostedTrees(Member):
             min_samples_leaf=int(np.clip(len(data.X) // 20, 1, 20)),
             early_stopping=False,
             random_state=self.random_state,
-        ).fit(bins, data.codes, data.row_weights(self.class_weight))
+        )
+        with limit_threads(1, "openmp") if data.is_small else nullcontext():
+            self.estimator_.fit(bins, data.codes, data.row_weights(self.class_weight))
 
     def _proba(self, X: NDArray) -> NDArray:
-        above = (X[block, None] > self.edges_ for block in row_blocks(len(X), self.edges_.size))
-        bins = np.vstack([block.view(np.uint8).sum(axis=1, dtype=np.uint8) for block in above])
-        return self.estimator_.predict_proba(bins)
+        return self.estimator_.predict_proba(bin_numbers(X, self.edges_))

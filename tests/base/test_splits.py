@@ -6,7 +6,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
 
 from featurelab import fit
-from featurelab.base.groups.splits import is_regression, make_splits
+from featurelab.base.groups.splits import make_splits
 
 # A class or fold, and a group, for each row. There are at least two groups.
 ROWS = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 12)), max_size=40).map(
@@ -69,12 +69,10 @@ def test_given_folds_that_divide_a_group_are_refused():
         make_splits([0, 1, 0, 1], [0, 0, 1, 1], list("aabb"))
 
 
-@pytest.mark.parametrize(
-    ("y", "expected"),
-    [([0.0, 1.0, 1.0], False), ([0.5, 1, 2], True), (range(50), True), (list("ab"), False)],
-)
-def test_quantities_are_told_from_classes(y, expected):
-    assert is_regression(y) is expected
+def test_many_whole_numbers_are_classes_unless_the_task_says_otherwise():
+    y = np.arange(80) % 40
+    assert all(len(set(y[test])) == 40 for _, test in make_splits(2, y))
+    assert all(len(set(y[test])) < 40 for _, test in make_splits(2, y, task="regression"))
 
 
 def test_a_nested_search_splits_by_group_and_keeps_its_setting():

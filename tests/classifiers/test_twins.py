@@ -13,6 +13,7 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler, scale
 from sklearn.svm import SVC
@@ -177,3 +178,21 @@ def test_dropping_a_row_does_not_change_the_scaling(scaling):
     fewer = make_classifier("fine_knn", scaling=scaling).fit(X[1:], y[1:])
     np.testing.assert_allclose(whole.scale_, fewer.scale_, rtol=0.02)
     assert (np.ptp(whole.scale_) == 0) == (scaling == "shared")
+
+
+@pytest.mark.parametrize(("n_classes", "hidden"), [(2, (10,)), (4, (12, 6))])
+def test_the_network_is_scikit_learns(n_classes, hidden):
+    (X, y), weights = noisy(100, n_classes=n_classes), np.arange(100) % 3 + 1.0
+    options = {"alpha": 0.1, "learning_rate_init": 0.01, "batch_size": 16, "tol": 0.02}
+    ours = make_classifier("narrow_mlp", hidden_layer_sizes=hidden, **options).fit(X, y, weights)
+    Z = StandardScaler().fit(X, sample_weight=weights).transform(X)
+    twin = MLPClassifier(hidden, n_iter_no_change=4, random_state=0, **options).fit(Z, y, weights)
+    assert ours.n_iter_ == twin.n_iter_
+    np.testing.assert_allclose(ours.predict_proba(X), twin.predict_proba(Z), atol=1e-3)
+
+
+def test_edges_fall_at_quantiles_or_between_all_values():
+    X = np.column_stack([np.arange(1020), np.arange(1020) % 3 * 2, np.ones(1020)])
+    edges = TrainingSet(X, np.arange(1020) % 2).binned[0]
+    assert edges[:, 0].tolist() == (np.arange(1, 255) * 4 - 0.5).tolist()
+    assert [set(column) for column in edges.T[1:]] == [{1, 3}, {1}]

@@ -8,24 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.model_selection import BaseCrossValidator
-from sklearn.utils.multiclass import type_of_target
 
 from featurelab.base.checks import require
 from featurelab.base.errors import InputError
 
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]
-
-_MAX_INTEGER_CLASSES = 20
-
-
-def is_regression(y: ArrayLike) -> bool:
-    """Tell whether `y` is a quantity: fractional, or numbers with under three rows a value."""
-    y = np.asarray(y)
-    if y.dtype.kind not in "iuf":
-        return False
-    if y.dtype.kind == "f" and type_of_target(y).startswith("continuous"):
-        return True
-    return len(np.unique(y)) > max(_MAX_INTEGER_CLASSES, len(y) / 3)
 
 
 def group_codes(groups: ArrayLike | None, n_rows: int) -> NDArray[np.intp]:
