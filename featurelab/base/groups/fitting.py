@@ -102,7 +102,7 @@ def fit(
     if groups is not None:
         group_codes(groups, n_rows)
     weights = None if sample_weight is None else check_weights(sample_weight, n_rows)
-    _fit(model, X, y, _Facts(groups, weights, _settle_task(model, y, task)))
+    _fit(model, X, y, _Facts(groups, weights, task_of(model, y, task)))
     return model
 
 
@@ -110,7 +110,7 @@ def fit_rows(
     model: Any, X: Any, y: NDArray, groups: NDArray | None, rows: NDArray, task: str = "auto"
 ) -> Any:
     """Fit a fresh copy of `model` on some rows, with the groups that the caller resolved."""
-    facts = _Facts(None if groups is None else groups[rows], None, _settle_task(model, y, task))
+    facts = _Facts(None if groups is None else groups[rows], None, task_of(model, y, task))
     return _fit(clone(model), _safe_indexing(X, rows), y[rows], facts)[0]
 
 
@@ -135,7 +135,7 @@ def _is_union(step: Any) -> bool:
     return isinstance(step, FeatureUnion)
 
 
-def _settle_task(model: Any, y: Any, task: str) -> str:
+def task_of(model: Any, y: Any, task: str = "auto") -> str:
     """Take the task from the last step, or else decide it here, so that no fold decides anew."""
     if task != "auto" or y is None:
         return task
@@ -145,7 +145,7 @@ def _settle_task(model: Any, y: Any, task: str) -> str:
     if parameter(last, "task") is None:
         inner = parameter(last, "estimator")
         if inner is not None and parameter(inner, "task") is not None:
-            return _settle_task(inner, y, task)
+            return task_of(inner, y, task)
         if _predicts(last):
             return "classification" if is_classifier(last) else "regression"
     tasks = [parameter(step, "task") for step in learners(model)]
@@ -160,7 +160,7 @@ class GroupedPipeline(Pipeline):
         """Fit the steps, whichever of them the search has put in."""
         with config_context(enable_metadata_routing=False):
             groups = None if groups is None else np.asarray(groups)
-            _fit_steps(self, X, y, _Facts(groups, training_weight, _settle_task(self, y, "auto")))
+            _fit_steps(self, X, y, _Facts(groups, training_weight, task_of(self, y)))
         return self
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
