@@ -30,7 +30,7 @@ class Changes(ExitStack):
 
     def request(self, estimator: Any, name: str) -> None:
         """Have scikit-learn route `name` to an estimator whose `fit` takes it, until the exit."""
-        if has_fit_parameter(estimator, name) and hasattr(estimator, "set_fit_request"):
+        if takes(estimator, name) and hasattr(estimator, "set_fit_request"):
             # There is no public way to take a request back.
             self.callback(
                 setattr, estimator, "_metadata_request", estimator._get_metadata_request()
