@@ -275,14 +275,3 @@ class KernelSVM(StandardizedMember):
 
 def _margins(pulls: NDArray) -> NDArray:
     return pulls - pulls.transpose(0, 2, 1)
-
-
-def duels(n_classes: int) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
-    """Return each class's one-vs-one pairs, and the sign of a margin that favours the class.
-
-    Both have shape (n_classes, n_classes - 1).
-    """
-    first, second = np.triu_indices(n_classes, 1)
-    code = np.arange(n_classes)[:, None]
-    pairs = np.nonzero((first == code) | (second == code))[1].reshape(n_classes, -1)
-    return pairs, np.where(first[pairs] == code, 1, -1).astype(np.float32)

@@ -65,11 +65,11 @@ def _of_scans(
 
     if per_patient and len(paths) == 1 and paths[0].is_dir():
         unlabelled = replace(scans, classes="none")
-        found = options.load(paths[0], unlabelled, None, predictor.verbose)
+        found = options.load(paths[0], unlabelled, None, predictor.verbose, predictor.layout)
     elif any(getattr(scans, name) != getattr(ScanOptions, name) for name in options.PATIENTS):
         raise InputError("Options for patient ids need --per-patient, and one folder as PATH.")
     else:
-        found = options.find(paths, scans)
+        found = options.find(paths, scans, predictor.layout)
     answers = predictor.answer(found.images)
     if refused := int((~answers.accepted).sum()):
         echo(

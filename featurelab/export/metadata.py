@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
+from featurelab.datasets.scans.layout import FORMAT_1
 from featurelab.export.contract.calibration import Calibration
 from featurelab.export.contract.patients import PatientRule
 
@@ -127,7 +128,7 @@ class Metadata:
             raise NotImplementedError(version)
         if version == 1:
             imputed = fields["columns"] if fields.pop("imputes") else []
-            return cls(**fields, imputed=imputed)
+            return cls(**fields, imputed=imputed, layout=FORMAT_1.as_dict())
         for name in "texts", "allowed":  # JSON's keys are text.
             fields[name] = {int(column): values for column, values in fields[name].items()}
         fields["calibration"] = Calibration(**fields["calibration"])

@@ -12,9 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 from featurelab.base.errors import FeaturelabWarning, InputError
 from featurelab.base.progress import progress_bar
 from featurelab.base.threads import shared_pool, thread_count
+from featurelab.datasets.scans.layout import ScanLayout
 from featurelab.datasets.scans.pixels import read_pixels
 from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.export.contract.patients import members
+from featurelab.export.image_input import in_layout
 from featurelab.export.metadata import DECISION, NOVELTY, TABLE_INPUT, image_input, is_blank
 from featurelab.export.model_file import damaged, open_model, read_model
 from featurelab.export.table_input import TableInput
@@ -129,7 +131,9 @@ class Predictor:
         self.classes_ = np.array(self.metadata.classes)
         try:
             self.preprocessing = [Preprocessing(**steps) for steps in self.metadata.preprocessing]
-            self.layout = None
+            self.layout = (
+                None if (saved := self.metadata.layout) is None else ScanLayout.from_dict(saved)
+            )
         except (TypeError, ValueError) as error:
             raise damaged(name) from error
 
@@ -179,7 +183,7 @@ class Predictor:
             columns that the pipeline was fitted to; a DataFrame needs only those in use, by name.
         """
         if self.preprocessing:
-            values, codes, status = self._map(self._run_image, _as_images(X))
+            values, codes, status = self._map(self._run_image, in_layout(X, self.layout))
         else:
             table = TableInput(X, self.metadata)
             values, codes, status = self._map(
@@ -240,7 +244,8 @@ class Predictor:
         return values, codes, status
 
     def _run(self, inputs: dict[str, NDArray], status: str = OK) -> _Part:
-        outputs = dict(zip(self._outputs, self._session.run(None, inputs), strict=True))
+        results: list[NDArray] = self._session.run(None, inputs)
+        outputs = dict(zip(self._outputs, results, strict=True))
         values, novelty = outputs[self.metadata.output], outputs.get(NOVELTY)
         if status == OK and self._familiarity and novelty is not None and not (novelty <= 1).all():
             status = UNFAMILIAR
@@ -249,25 +254,17 @@ class Predictor:
                 "The model overflowed on input far outside what it was fitted to; check the units."
             )
         # Before calibration, whose rounding could make a tie.
-        return values, outputs.get(DECISION, values).argmax(axis=1), np.full(len(values), status)
+        return (
+            values,
+            np.argmax(outputs.get(DECISION, values), axis=1),
+            np.full(len(values), status),
+        )
 
     def _run_image(self, image: Any) -> _Part:
         pixels = read_pixels(image)
         squares = {image_input(i): p.apply(pixels)[None] for i, p in enumerate(self.preprocessing)}
         blank = self._familiarity and self._familiarity.refuses_blank and is_blank(pixels)
         return self._run(squares, BLANK if blank else OK)
-
-
-def _as_images(X: Any) -> list[Any]:
-    shape: tuple[int, ...] = getattr(X, "shape", ())
-    # A table, or one grey or colour picture, rather than a stack of pictures.
-    is_matrix = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
-    if isinstance(X, str) or not hasattr(X, "__len__") or is_matrix:
-        raise InputError(
-            "This model takes a sequence of images: references, paths or pixel arrays. "
-            "Put a single image in a list."
-        )
-    return list(X)
 
 
 def _warn_of_refusals(answers: Answers) -> bool:

@@ -170,9 +170,11 @@ def _with_table(metadata: Metadata, inputs: ModelInputs, table: Any) -> Metadata
 
 def _with_networks(metadata: Metadata, inputs: ModelInputs, data: Any) -> Metadata:
     extractors = [extractor for extractor, _ in inputs.networks_in_use()]
+    layout = extractors[0].scan_layout_ or (data.layout if data is not None else None)
     return replace(
         metadata,
         preprocessing=list(map(asdict, inputs.preprocessing)),
+        layout=layout and layout.as_dict(),
         extractors=[extractor.provenance() for extractor in extractors],
     )
 

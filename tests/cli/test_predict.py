@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 from featurelab import export_model
 from featurelab.classifiers import make_classifier
 from featurelab.cli.main import app
+from tests.datasets.scans import save
 from tests.export.tiny import phantoms, tiny  # noqa: F401
 
 # ruff: noqa: F811
@@ -88,3 +89,11 @@ def test_a_cold_start_imports_nothing_heavy(model, phantoms):
     assert header.startswith("file,predicted,")
     heavy = {"sklearn", "scipy", "numba", "onnx", "pandas", "keras", "tensorflow"}
     assert not heavy & set(modules.split())
+
+
+def test_an_unfamiliar_image_gets_a_status_and_no_label(model, phantoms, tmp_path):
+    black = save(tmp_path / "black.png", np.zeros((64, 64), np.uint8))
+    _, refused, scan = predict(model, black, phantoms.images[0].path)
+    assert (refused[1:], scan[-1]) == (["", "", "", "", "blank image"], "ok")
+    assert predict(model, black, "--per-patient")[1][1:] == ["", "", "", "", "0", "blank image"]
+    assert predict(model, black, "--label-unfamiliar")[1][1] in phantoms.target

@@ -120,7 +120,8 @@ def assess_validation(validation: Evaluation, data: "ImageSet | Table | None" = 
         rule = default.tuned([after.only(rows) for rows in units if train[rows].all()])
         return calibration, rule, after
 
-    calibrated, answers, cleared = raw.astype(float), {}, []
+    calibrated, cleared = raw.astype(float), []
+    answers: _ByFirstRow = {}
     for test in held_out_parts(validation.groups):
         _, rule, after = fit(~test)
         calibrated[test] = after.probabilities[test]

@@ -14,9 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 from featurelab.base.dense import Layers
 from featurelab.base.pipelines import Extractor
 from featurelab.classifiers.discriminant import Discriminant
-from featurelab.classifiers.neighbors import NearestNeighbors
 from featurelab.classifiers.networks import DenseLayers
-from featurelab.classifiers.svm import KernelSVM, duels
 from featurelab.classifiers.training import Member, StandardizedMember
 from featurelab.classifiers.trees import BaggedTrees, BoostedTrees, Tree
 from featurelab.export.conversion import stock
@@ -49,7 +47,7 @@ def add_head(name: str, model: Any, features: PendingFeatures) -> Output:
     if isinstance(model, WritesOnnx):
         return Output(model.onnx_output(features))
     if isinstance(model, DenseLayers | Extractor):
-        x = _dense(model.layers_ if isinstance(model, DenseLayers) else model.head_, features)
+        x = _dense(_layers(model), features)
         return Output(x if is_regressor(model) else graph.add("Softmax", x))
     if kind in _HEADS:
         return Output(_HEADS[kind](model, features))
@@ -83,6 +81,10 @@ def _linear(model: Any, features: PendingFeatures) -> str:
     return features.dense(weights, model.intercept_ + np.zeros(weights.shape[1]))
 
 
+def _layers(model: Any) -> Layers:
+    return model.layers_ if isinstance(model, DenseLayers) else model.head_
+
+
 def _dense(layers: Layers, features: PendingFeatures) -> str:
     graph, x = features.graph, features.dense(*layers[0])
     for weights, bias in layers[1:]:
@@ -95,38 +97,6 @@ def _discriminants(model: Discriminant, features: PendingFeatures) -> str:
     shape = graph.constant([0, len(model.bias_) // n_classes, n_classes], np.int64)
     scores = graph.add("Reshape", features.dense(model.weights_, model.bias_), shape)
     return graph.add("ReduceMean", graph.add("Softmax", scores), axes=[1], keepdims=0)
-
-
-def _svm(model: KernelSVM, features: PendingFeatures) -> str:
-    graph, (pairs, signs) = features.graph, duels(len(model.classes_))
-    if model.kernel == "linear":
-        margins = features.dense(model.coef_, model.intercept_)
-    else:
-        margins = graph.dense(_kernel(model, features), model.dual_coef_, model.intercept_)
-    by_class = graph.add("Gather", margins, graph.constant(pairs, np.int64), axis=1)
-    signed = graph.add("Mul", by_class, graph.constant(signs / model.temperature_))
-    return graph.add("Softmax", graph.add("ReduceMin", signed, axes=[2], keepdims=0))
-
-
-def _kernel(model: KernelSVM, features: PendingFeatures) -> str:
-    graph, vectors, gamma = features.graph, model.support_vectors_, model.gamma_
-    if model.kernel == "poly":
-        kernel = base = features.dense(gamma * vectors.T, np.ones(len(vectors)))
-        for _ in range(model.degree - 1):
-            kernel = graph.add("Mul", kernel, base)
-        return kernel
-    z = features.values()
-    products = graph.dense(z, 2 * gamma * vectors.T, -gamma * np.square(vectors).sum(axis=1))
-    norms = graph.add("Mul", graph.add("ReduceSumSquare", z, axes=[1]), graph.constant(gamma))
-    return graph.add("Exp", graph.add("Sub", products, norms))
-
-
-def _neighbors(model: NearestNeighbors, features: PendingFeatures) -> str:
-    graph, nearness = features.graph, features.dense(model.rows_.T, model.bias_)
-    count = graph.constant([model.n_neighbors], np.int64)
-    nearest = graph.add("TopK", nearness, count, n_outputs=2)
-    votes = graph.constant(np.eye(len(model.classes_))[model.codes_])
-    return graph.add("ReduceMean", graph.add("Gather", votes, nearest), axes=[1], keepdims=0)
 
 
 def _trees(model: Any, features: PendingFeatures) -> str:
@@ -142,8 +112,6 @@ def _trees(model: Any, features: PendingFeatures) -> str:
 
 _HEADS: dict[type, Callable[[Any, PendingFeatures], str]] = {
     Discriminant: _discriminants,
-    KernelSVM: _svm,
-    NearestNeighbors: _neighbors,
     **dict.fromkeys([Tree, BaggedTrees, BoostedTrees], _trees),
     **dict.fromkeys([DecisionTreeClassifier, RandomForestClassifier, ExtraTreesClassifier], _trees),
 }

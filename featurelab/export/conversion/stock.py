@@ -94,7 +94,7 @@ def _decision(model: Any, graph: Graph, x: str, width: int) -> str:
     converted, classes = _classifier(model, width), model.classes_
     graph.embed(converted, x)
     label, positions = converted.graph.output[0], list(range(len(classes)))
-    keys: dict[str, list] = {"keys_strings": list(map(str, classes))}
+    keys: dict[str, Any] = {"keys_strings": list(map(str, classes))}
     if label.type.tensor_type.elem_type != onnx.TensorProto.STRING:
         keys = {"keys_int64s": list(map(int, classes))}
     code = graph.add(
