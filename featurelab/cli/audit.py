@@ -51,7 +51,8 @@ def audit(
 
     counts = ", ".join(f"{name} {count:,}" for name, count in result.class_counts.items())
     echo(f"Images: {result.n_images:,} ({result.n_distinct:,} distinct)")
-    echo(f"Patients: {result.n_patients or 'unknown'}\nClasses: {counts or 'none'}\n")
+    echo(f"Patients: {result.n_patients or 'unknown'}")
+    echo(f"Groups: {result.n_groups:,} ({result.group_source})\nClasses: {counts or 'none'}\n")
     for finding in result.findings or ["Found no copies, leaks, imbalance or shortcuts."]:
         echo(f"- {finding}")
     for key, title in _TITLES.items():

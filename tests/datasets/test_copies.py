@@ -7,7 +7,9 @@ from sklearn.metrics import adjusted_rand_score
 
 from featurelab import load_images
 from featurelab.datasets import make_phantoms, read_pixels
+from featurelab.datasets.copies import neighbours
 from featurelab.datasets.copies import search as copies
+from featurelab.datasets.copies.sets import DisjointSets
 from featurelab.datasets.copies.signatures import signature
 from tests.datasets.scans import picture, save, save_pictures
 
@@ -24,13 +26,13 @@ def components(size, first, second):
 @given(st.lists(st.tuples(st.integers(0, 29), st.integers(0, 29)), min_size=1, max_size=40))
 def test_sets_are_connected_components(pairs):
     first, second = np.transpose(pairs)
-    sets = copies.Sets(30)
+    sets = DisjointSets(30)
     sets.join(first, second)
     assert adjusted_rand_score(sets.find(np.arange(30)), components(30, first, second)) == 1
 
 
 def test_the_search_finds_what_comparing_every_pair_does(monkeypatch):
-    monkeypatch.setattr(copies, "_TILE", 16)
+    monkeypatch.setattr(neighbours, "_BLOCK", 16)
     rng = np.random.default_rng(0)
     sources = rng.integers(0, 25, 70)
     pictures = [
@@ -53,9 +55,8 @@ def test_the_search_finds_what_comparing_every_pair_does(monkeypatch):
         ],
         axis=0,
     )
-    sets = copies.Sets(70)
-    copies.join_copies(thumbnails, sets, np.arange(70))
-    found = sets.find(np.arange(70))
+    pairs = copies.find_look_alikes(map(str, range(70)), thumbnails, np.arange(70))
+    found = DisjointSets.linking(pairs, 70).labels()
     assert adjusted_rand_score(found, components(70, first[same], second[same])) == 1
     assert adjusted_rand_score(found, sources) == 1
 

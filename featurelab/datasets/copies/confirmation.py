@@ -9,7 +9,8 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from featurelab.base.threads import worker_threads
-from featurelab.datasets.copies.search import FLIPS, Sets
+from featurelab.datasets.copies.sets import DisjointSets
+from featurelab.datasets.copies.thumbnails import FLIPS
 from featurelab.datasets.scans.pixels import read_pixels
 from featurelab.datasets.scans.references import ImageRef
 
@@ -19,7 +20,7 @@ _CONFIRM = 0.96
 _BLOCK = 256
 
 
-def confirm_copies(images: np.ndarray, look_alikes: list[list[int]], sets: Sets) -> None:
+def confirm_copies(images: np.ndarray, look_alikes: list[list[int]], sets: DisjointSets) -> None:
     """Within each list of rows, merge the sets of those whose fine detail agrees."""
     # Blocks that overlap keep the work linear where one picture has thousands of copies.
     blocks = [

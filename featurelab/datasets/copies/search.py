@@ -1,84 +1,52 @@
 """Finding copies of one picture: re-saved, resized, mirrored, or with another contrast.
 
-Comparing every pair closely would take hours, so the search narrows in two steps. One matrix
-product over a few low frequencies proposes pairs, and their edges confirm them.
+Comparing every pair closely would take hours, so the search narrows in two steps. A few low
+frequencies propose pairs, and their edges confirm them.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from featurelab.datasets.copies.neighbours import near_blocks
+from featurelab.datasets.copies.sets import DisjointSets, first_rows, ranks
+from featurelab.datasets.copies.thumbnails import FLIPS, in_tiles, unit_rows
+
 _FREQUENCIES = 12
-_TILE = 1024
+_COMPARISONS = 2048
 _BATCH = 256
-_MAX_PROPOSALS = 8  # For an image in a tile, so that thousands of look-alikes can't stall it.
+_MAX_PROPOSALS = 8  # For an image in a block, so that thousands of look-alikes can't stall it.
 # The least cosine of a pair's magnitudes, then of its signed frequencies, then of its edges.
 _PROPOSE, _ALIGNED, _CONFIRM = 0.95, 0.93, 0.93
 _MAX_LOCAL_CHANGE = 0.25
 # The top of one brain is much like the top of any other, and a thin slice is much like the next,
 # so sparse pictures and slices of volumes must agree closely.
 _MIN_DETAIL, _FULL_DETAIL, _CONFIRM_CLOSELY = 0.05, 0.2, 0.985
-FLIPS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
-
-
-class Sets:
-    """Disjoint sets of rows, each known by its lowest row.
-
-    The search asks after every batch which rows are already joined. SciPy's
-    `connected_components` would start afresh each time, and takes long to import.
-    """
-
-    def __init__(self, size: int) -> None:
-        self._parent = np.arange(size)
-
-    def find(self, rows: np.ndarray) -> np.ndarray:
-        """Return the set of each row."""
-        roots = self._parent[rows]
-        while not np.array_equal(above := self._parent[roots], roots):
-            roots = above
-        self._parent[rows] = roots
-        return roots
-
-    def labels(self) -> np.ndarray:
-        """Return the set of every row."""
-        return self.find(np.arange(len(self._parent)))
-
-    def count(self) -> int:
-        """Return the number of sets."""
-        return len(np.unique(self.labels()))
-
-    def join(self, first: np.ndarray, second: np.ndarray) -> None:
-        """Merge the sets of `first[i]` and `second[i]`, for every i."""
-        while len(first):
-            first, second = self.find(first), self.find(second)
-            apart = first != second
-            first, second = np.maximum(first, second)[apart], np.minimum(first, second)[apart]
-            np.minimum.at(self._parent, first, second)
-
-
-def first_rows(values: Iterable[Hashable]) -> np.ndarray:
-    """Return, for each value, the row where it first occurs. An empty string matches nothing."""
-    first: dict[Hashable, int] = {}
-    return np.array([row if v == "" else first.setdefault(v, row) for row, v in enumerate(values)])
 
 
 def has_detail(thumbnails: np.ndarray) -> np.ndarray:
     """Tell which images show enough to be told apart; specks and blanks all look alike."""
-    return _in_tiles(_detail, thumbnails) >= _MIN_DETAIL
+    return in_tiles(_detail, thumbnails) >= _MIN_DETAIL
 
 
-def join_copies(thumbnails: np.ndarray, sets: Sets, volumes: np.ndarray) -> list[tuple[int, int]]:
-    """Merge the sets that share a picture, and return the pairs of rows that showed it.
+def find_look_alikes(
+    keys: Iterable[str], thumbnails: np.ndarray, volumes: np.ndarray
+) -> np.ndarray:
+    """Return pairs of rows, in two columns, that together link all the copies of each picture.
 
-    Rows with one number in `volumes` are slices of one scan, and so no copies of each other.
+    Rows with one key are the same file. Rows with one number in `volumes` are slices of one scan,
+    and so no copies of each other.
     """
+    twins, sets = first_rows(keys), DisjointSets(len(thumbnails))
+    surplus = np.flatnonzero(twins != np.arange(len(twins)))
+    sets.join(surplus, twins[surplus])
+    pairs = [np.column_stack([surplus, twins[surplus]])]
     is_slice = np.bincount(volumes)[volumes] > 1
-    spectra = _in_tiles(_spectra, thumbnails) * has_detail(thumbnails)[:, None]
+    spectra = in_tiles(_spectra, thumbnails) * has_detail(thumbnails)[:, None]
     # Mirroring a picture only changes the signs of its odd frequencies.
     odd = np.arange(_FREQUENCIES) % 2
     signs = np.array([np.outer(down**odd, across**odd).ravel() for down, across in FLIPS], "f4")
-    pairs: list[tuple[int, int]] = []
-    for first, second in _proposals(spectra, sets, volumes):
+    for first, second in _proposals(np.abs(spectra), sets, volumes):
         agreement = (spectra[first] * spectra[second]) @ signs.T
         for flip, (down, across) in enumerate(FLIPS):
             chosen = (agreement[:, flip] > _ALIGNED) & (sets.find(first) != sets.find(second))
@@ -87,8 +55,8 @@ def join_copies(thumbnails: np.ndarray, sets: Sets, volumes: np.ndarray) -> list
                 closely = is_slice[a] & is_slice[b]
                 same = are_copies(thumbnails[a], thumbnails[b, ::down, ::across], closely)
                 sets.join(a[same], b[same])
-                pairs += zip(a[same].tolist(), b[same].tolist(), strict=True)
-    return pairs
+                pairs.append(np.column_stack([a[same], b[same]]))
+    return np.concatenate(pairs)
 
 
 def are_copies(
@@ -106,10 +74,6 @@ def are_copies(
         change = np.add.reduceat(change, np.arange(0, change.shape[axis], 4), axis=axis) / 4
     same[same] = change.max(axis=(1, 2)) < _MAX_LOCAL_CHANGE
     return same
-
-
-def _in_tiles(measure: Callable[[np.ndarray], np.ndarray], images: np.ndarray) -> np.ndarray:
-    return np.concatenate([measure(images[i : i + _TILE]) for i in range(0, len(images), _TILE)])
 
 
 def _detail(thumbnails: np.ndarray) -> np.ndarray:
@@ -132,29 +96,26 @@ def _spectra(thumbnails: np.ndarray) -> np.ndarray:
     basis[0] /= np.sqrt(2)
     weights = np.hypot(frequency, frequency[:, None])
     roots = np.sqrt(thumbnails, dtype=np.float32)  # This evens out differences of contrast.
-    spectra = (basis @ roots @ basis.T * weights).reshape(len(roots), -1).astype(np.float32)
-    return spectra / (np.linalg.norm(spectra, axis=1)[:, None] + 1e-6)
+    return unit_rows(basis @ roots @ basis.T * weights).astype(np.float32)
 
 
 def _proposals(
-    spectra: np.ndarray, sets: Sets, volumes: np.ndarray
+    magnitudes: np.ndarray, sets: DisjointSets, volumes: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield batches of pairs, from different sets, whose frequencies have like magnitudes."""
-    for top in range(0, len(spectra), _TILE):
-        block = np.abs(spectra[top : top + _TILE])
-        for left in range(0, top + 1, _TILE):
-            scores = block @ np.abs(spectra[left : left + _TILE]).T
-            rows, columns = np.divmod(np.flatnonzero(scores > _PROPOSE), scores.shape[1])
-            first, second = rows + top, columns + left
-            apart = (sets.find(first) != sets.find(second)) & (volumes[first] != volumes[second])
-            wanted = np.flatnonzero((first > second) & apart)
-            wanted = wanted[np.lexsort((-scores[rows[wanted], columns[wanted]], rows[wanted]))]
-            # Only the best slice of a volume, or two copies of it would zip into one set.
-            places = rows[wanted] * len(volumes) + volumes[second[wanted]]
-            wanted = wanted[np.sort(np.unique(places, return_index=True)[1])]
-            rank = np.arange(len(wanted)) - np.searchsorted(rows[wanted], rows[wanted])
-            # Best matches first: once they are joined, most of the others need no check.
-            wanted = wanted[np.argsort(rank, kind="stable")[: (rank < _MAX_PROPOSALS).sum()]]
-            for start in range(0, len(wanted), _BATCH):
-                batch = wanted[start : start + _BATCH]
-                yield first[batch], second[batch]
+    for rows, columns in near_blocks(magnitudes, _COMPARISONS):
+        scores = magnitudes[rows] @ magnitudes[columns].T
+        across, down = np.divmod(np.flatnonzero(scores > _PROPOSE), len(columns))
+        first, second = rows[across], columns[down]
+        apart = (sets.find(first) != sets.find(second)) & (volumes[first] != volumes[second])
+        wanted = np.flatnonzero((first > second) & apart)
+        wanted = wanted[np.lexsort((-scores[across[wanted], down[wanted]], first[wanted]))]
+        # Only the best slice of a volume, or two copies of it would zip into one set.
+        places = first[wanted] * len(volumes) + volumes[second[wanted]]
+        wanted = wanted[np.sort(np.unique(places, return_index=True)[1])]
+        rank = ranks(first[wanted])
+        # Best matches first: once they are joined, most of the others need no check.
+        wanted = wanted[np.argsort(rank, kind="stable")[: (rank < _MAX_PROPOSALS).sum()]]
+        for start in range(0, len(wanted), _BATCH):
+            batch = wanted[start : start + _BATCH]
+            yield first[batch], second[batch]

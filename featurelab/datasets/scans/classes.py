@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from featurelab.base.errors import InputError
 from featurelab.base.notes import Note
 from featurelab.datasets.scans.formats.common import VOLUME_FORMATS
+from featurelab.datasets.scans.guessing import folders_are_patients
 from featurelab.datasets.scans.labels import SheetRow
 from featurelab.datasets.scans.masks import Masks
 from featurelab.datasets.scans.names import SEQUENCE_CLASSES, subject_of
 from featurelab.datasets.scans.places import Place
 from featurelab.datasets.scans.survey import Slice
+from featurelab.datasets.tables.columns import some
 
 # What an image lacks if a source gives it no class.
 LACKING = {
@@ -29,6 +31,13 @@ def choose_source(
     if _are_cases(slices, places):
         notes.append(Note("The classes are the MRI sequences; --classes tumour uses the masks."))
         return "sequence"
+    if folders_are_patients(slices, places):
+        tops = dict.fromkeys(place.folders[0] for place in places if place.folders)
+        raise InputError(
+            f"The top folders, such as {some(list(tops)[:3])}, look like patients and not classes. "
+            "Give the classes with --labels, or use --classes tumour or sequence, or --classes "
+            "folders if these are the classes."
+        )
     return "folders"
 
 

@@ -1,20 +1,25 @@
-"""Groups that no split may divide: patients, joined wherever they share a picture."""
+"""Groups that no split may divide: patients, or else images that seem to be one person's."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from featurelab.base.errors import InputError
-from featurelab.datasets.copies.search import Sets, first_rows, has_detail, join_copies
+from featurelab.base.notes import Caution, Note
+from featurelab.datasets.copies.links import STRONG, Links, find_links
+from featurelab.datasets.copies.relatives import join_relatives, telling_pairs
+from featurelab.datasets.copies.search import find_look_alikes
+from featurelab.datasets.copies.sets import DisjointSets, first_rows
+from featurelab.datasets.scans.given_splits import given_folds, given_sides, mend_folds, note_split
+from featurelab.datasets.scans.guessing import guess_patients
 from featurelab.datasets.scans.labels import SheetRow
-from featurelab.datasets.scans.names import SIDES
-from featurelab.datasets.scans.patients import find_patients
+from featurelab.datasets.scans.patients import examples, stated_patients
 from featurelab.datasets.scans.places import Place
 from featurelab.datasets.scans.survey import Slice
-from featurelab.datasets.tables.columns import is_missing, some, unify
+from featurelab.datasets.tables.columns import some
 
 _REPEAT_SCAN = re.compile(r"(?<=\d)[A-Z]$")
 
@@ -24,9 +29,10 @@ class Grouping(NamedTuple):
 
     groups: np.ndarray
     patients: np.ndarray | None
-    split: np.ndarray | None
-    folds: np.ndarray | None
-    moved: np.ndarray | None
+    split: np.ndarray | None = None
+    folds: np.ndarray | None = None
+    moved: np.ndarray | None = None
+    group_source: str = ""
 
 
 def group_images(
@@ -38,138 +44,133 @@ def group_images(
     notes: list[str],
     *,
     patients: str = "auto",
+    patient_pattern: str | None = None,
     shared_rows: bool = False,
+    store: str | Path | None = None,
 ) -> Grouping:
     """Decide each image's patient and group, and check the given splits against them.
 
     `rows` holds each image's row of the label sheet, or is empty. With `shared_rows`, a row
     names a folder or a scan, and not a file, so its images belong together.
     """
-    people = find_patients(patients, slices, places, rows, target, notes)
-    units = [p or (rows[i].id if shared_rows else slices[i].stack) for i, p in enumerate(people)]
-    groups = make_groups(slices, signatures["thumbnail"], units, target, notes)
-    note_weak_groups(people, groups, target, notes)
-    split = [place.side for place in places]
-    if rows and rows[0].split is not None:
-        split = [SIDES.get(side, side) for side in ((row.split or "").lower() for row in rows)]
+    stated, source = stated_patients(patients, patient_pattern, slices, places, rows, target, notes)
+    split, folds = given_sides(places, rows), given_folds(rows, notes)
+    thumbnails, volumes = signatures["thumbnail"], first_rows(item.stack for item in slices)
+    pairs = find_look_alikes((item.key for item in slices), thumbnails, volumes)
+    people, guessed, links = stated, [""] * len(slices), None
+    if not all(stated):
+        copies = DisjointSets.linking(pairs, len(slices)).labels()
+        links = find_links(thumbnails, copies, volumes, store)
+        if patients == "auto":
+            guess = guess_patients(slices, places, target, _closest(links, pairs))
+            guessed = guess.ids
+            people = [s or (g if sure else "") for s, g, sure in zip(stated, *guess, strict=True)]
+        source = "paths" if all(people) else "inferred"
+
+    scans = [rows[row].id if shared_rows else item.stack for row, item in enumerate(slices)]
+    units = [person or scan for person, scan in zip(people, scans, strict=True)]
+    unstated = ["" if person else scan for person, scan in zip(stated, scans, strict=True)]
+    sets = DisjointSets.sharing(units, guessed, unstated)
+    _join_repeat_scans(sets, slices, stated, notes)
+    _join_look_alikes(sets, telling_pairs(pairs, thumbnails, sets.labels()), slices, target, notes)
+    if links is not None:
+        known = np.array(stated, dtype=bool)
+        given = split if folds is None else zip(split, folds.tolist(), strict=True)
+        sides = first_rows((side,) for side in given)
+        join_relatives(
+            sets, links.where(~(known[links.first] & known[links.second])), copies, sides
+        )
+
+    groups = [units[row] for row in sets.labels().tolist()]
+    _note_guesses(slices, stated, people, groups, notes)
+    _note_lonely_classes(groups, target, notes)
     note_split(split, groups, notes)
     return Grouping(
         np.array(groups),
         np.array(people) if any(people) else None,
         np.array(split) if any(split) else None,
-        *given_folds(rows, groups, notes),
+        *mend_folds(folds, groups, notes),
+        source,
     )
 
 
-def make_groups(
+def _closest(links: Links, look_alikes: np.ndarray) -> np.ndarray:
+    """Pair each image with its look-alike, or else with its closest relative if that is close."""
+    links = links.where((links.likeness > STRONG) & ~np.isin(links.first, look_alikes))
+    return np.concatenate([look_alikes, np.column_stack(links.best_by(links.first)[:2])])
+
+
+def _join_repeat_scans(
+    sets: DisjointSets, slices: Sequence[Slice], ids: list[str], notes: list[str]
+) -> None:
+    """Join Figshare's ids that differ by a last letter, which look like one person's."""
+    people = first_rows(
+        _REPEAT_SCAN.sub("", patient) if item.header.format == "figshare" else ""
+        for item, patient in zip(slices, ids, strict=True)
+    )
+    before = sets.count()
+    sets.join(np.arange(len(people)), people)
+    if joined := before - sets.count():
+        notes.append(
+            Note(f"Joined {joined} patient id(s) to others that differ only by a last letter.")
+        )
+
+
+def _join_look_alikes(
+    sets: DisjointSets,
+    pairs: np.ndarray,
     slices: Sequence[Slice],
-    thumbnails: np.ndarray,
-    units: Sequence[str],
     target: Sequence[str],
     notes: list[str],
-) -> list[str]:
-    """Name each image's group, after the first of the `units` (patients, or stacks) in it."""
-    rows = np.arange(len(slices))
-    sets = Sets(len(rows))
-    # Figshare's ids that differ by a last letter look like one person's repeat scans.
-    people = [
-        _REPEAT_SCAN.sub("", unit) if item.header.format == "figshare" else unit
-        for item, unit in zip(slices, units, strict=True)
-    ]
-    for names in (units, people):
-        sets.join(rows, first_rows(names))
-    before = sets.count()
-    if merged := len(set(units)) - before:
-        notes.append(f"Joined {merged} patient id(s) to others that differ only by a last letter.")
-
-    # A blank picture that many patients share is no reason to join them.
-    telling = has_detail(thumbnails) | [s.name == u for s, u in zip(slices, units, strict=True)]
-    twins = first_rows(s.key if telling[row] else "" for row, s in enumerate(slices))
-    new = np.flatnonzero(sets.labels() != sets.find(twins))
-    sets.join(rows, twins)
-    pairs = list(zip(new.tolist(), twins[new].tolist(), strict=True))
-    pairs += join_copies(thumbnails, sets, first_rows(item.stack for item in slices))
-    if pairs:
-        examples = [f"{slices[a].name} = {slices[b].name}" for a, b in pairs[:2]]
-        notes.append(
-            f"Found copies or look-alikes, such as {some(examples)}. Keeping them together "
-            f"turns {before:,} groups into {sets.count():,}."
-        )
-    if clashes := [(a, b) for a, b in pairs if target[a] != target[b]]:
-        examples = [f"{slices[a].name} = {slices[b].name}" for a, b in clashes]
-        notes.append(f"Some look-alikes have different labels; check them: {some(examples, 3)}.")
-    return [units[row] for row in sets.labels().tolist()]
-
-
-def given_folds(
-    rows: Sequence[SheetRow], groups: list[str], notes: list[str]
-) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """Return the sheet's folds, if it has any, with each group in one, and which images moved."""
-    folds = [row.fold or "" for row in rows]
-    if all(map(is_missing, folds)):
-        return None, None
-    numbers = {fold: _whole_number(fold) for fold in set(folds)}
-    numbered = any(numbers.values())
-    for row, fold in zip(rows, folds, strict=True):
-        if is_missing(fold) or (numbered and not numbers[fold]):
-            raise InputError(
-                f"Line {row.line} of the label sheet has the fold {fold!r}; give every row a "
-                "fold, as all whole numbers or all names, or remove the column."
-            )
-    folds = [numbers[fold] for fold in folds] if numbered else unify(folds, "folds", notes)
-    values = np.array(_mend_folds(folds, groups, notes))
-    moved = values != np.array(folds)
-    if len(set(values)) < 2:
-        notes.append("Ignored the given folds, since all the images lie in one.")
-        return None, moved
-    return values.astype(int) if numbered else values, moved
-
-
-def _whole_number(text: str) -> str:
-    """Spell a number such as 1.0 plainly, or return "" for anything else."""
-    try:
-        value = float(text.replace(",", "."))
-    except ValueError:
-        return ""
-    return str(int(value)) if value.is_integer() and abs(value) < 1e9 else ""
-
-
-def _mend_folds(folds: Sequence[str], groups: Sequence[str], notes: list[str]) -> list[str]:
-    """Move each group that straddles folds into the fold that has most of it."""
-    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for group, fold in zip(groups, folds, strict=True):
-        counts[group][fold] += 1
-    mended = [counts[group].most_common(1)[0][0] for group in groups]
-    if divided := [group for group in counts if len(counts[group]) > 1]:
-        moved = sum(old != new for old, new in zip(folds, mended, strict=True))
-        notes.append(
-            f"{len(divided):,} group(s) lay in more than one of the given folds ({some(divided)}); "
-            f"moved {moved:,} image(s) so that each lies in one."
-        )
-    return mended
-
-
-def note_split(split: Sequence[str], groups: Sequence[str], notes: list[str]) -> None:
-    """Say how many held-out images share a group with the training side."""
-    trained = {group for group, side in zip(groups, split, strict=True) if side == "train"}
-    held_out = [group for group, side in zip(groups, split, strict=True) if side != "train"]
-    if leaked := sum(group in trained for group in held_out):
-        notes.append(
-            f"{leaked:,} of the {len(held_out):,} images outside the training side share a patient "
-            "or a picture with it, so a score on the given split would be inflated."
-        )
-
-
-def note_weak_groups(
-    people: list[str], groups: list[str], target: Sequence[str], notes: list[str]
 ) -> None:
-    """Warn of unknown patients, and of classes that no split can test."""
-    if unknown := people.count(""):
-        notes.append(
-            f"{unknown:,} of {len(people):,} images have no patient id. Copies stay together, but "
-            "one patient's other slices can fall on both sides of a split, so figures may still "
-            "be inflated. A label sheet with a patient column mends that."
+    pairs, before = pairs[sets.find(pairs[:, 0]) != sets.find(pairs[:, 1])], sets.count()
+    sets.join(*pairs.T)
+    shown = {
+        f"{slices[a].name} = {slices[b].name}": target[a] != target[b] for a, b in pairs.tolist()
+    }
+    if shown:
+        said = (
+            f"Found copies or look-alikes. Keeping them together turns {before:,} groups into "
+            f"{sets.count():,}."
         )
+        notes.append(Note(said, f"For example, {some(list(shown)[:2])}."))
+    if clashes := [pair for pair, differ in shown.items() if differ]:
+        notes.append(
+            Caution("Some look-alikes have different labels.", f"Check {some(clashes, 3)}.")
+        )
+
+
+def _note_guesses(
+    slices: Sequence[Slice],
+    stated: list[str],
+    people: list[str],
+    groups: list[str],
+    notes: list[str],
+) -> None:
+    """Say what was guessed and what was inferred. Neither is proof, so both are cautions."""
+    guessed = ["" if given else person for given, person in zip(stated, people, strict=True)]
+    if homes := {person: group for person, group in zip(guessed, groups, strict=True) if person}:
+        n_groups = len(set(homes.values()))
+        checked = f", which the images join into {n_groups:,} groups" * (n_groups < len(homes))
+        said = (
+            f"Guessed {len(homes):,} patient id(s) from the paths{checked}. If one person has "
+            "several, figures may be inflated; --patient-pattern or a label sheet's patient "
+            "column settles it."
+        )
+        notes.append(Caution(said, examples(slices, guessed)))
+    if sizes := Counter(group for person, group in zip(people, groups, strict=True) if not person):
+        said = (
+            f"{sizes.total():,} of {len(people):,} images have no patient id, so {len(sizes):,} "
+            f"groups of up to {max(sizes.values()):,} were inferred from the images: copies, and "
+            "slices that look like one person's. Another view or scan of that person can still "
+            "fall on the other side of a split, so figures may be inflated. A label sheet with a "
+            "patient column mends that."
+        )
+        notes.append(Caution(said))
+
+
+def _note_lonely_classes(groups: list[str], target: Sequence[str], notes: list[str]) -> None:
     n_groups = Counter(label for label, _ in dict.fromkeys(zip(target, groups, strict=True)))
     if lonely := [label for label, count in n_groups.items() if label and count == 1]:
-        notes.append(f"Some classes have one group only, so no fold can test them: {some(lonely)}.")
+        said = f"Some classes have one group only, so no fold can test them: {some(lonely)}."
+        notes.append(Caution(said))

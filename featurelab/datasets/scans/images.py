@@ -145,7 +145,9 @@ def load_images(
         target.tolist() if decided == "classification" else [""] * len(items),
         log.notes,
         patients=patients,
+        patient_pattern=patient_pattern,
         shared_rows=joined is not None and not joined.by_file,
+        store=store,
     )
     folders = () if grouping.patients is None else patient_folders(items, grouping.patients)
     data = _image_set(
@@ -212,7 +214,7 @@ def find_images(
 
     people = np.array([item.header.patient for item in items])
     groups = np.array([item.stack for item in items])
-    grouping = Grouping(groups, people if any(people) else None, None, None, None)
+    grouping = Grouping(groups, people if any(people) else None)
     folders = {item.header.path.parent for item in items} if layout else ()
     target = np.full(len(items), "")
     data = _image_set(gathering, items, signatures, grouping, target, found_masks, folders)

@@ -23,7 +23,8 @@ class ImageSet:
     target : ndarray of str or float
         Classes, or numbers for a regression. Empty strings where no labels were asked for.
     groups : ndarray of str
-        The patient where known, with copies of one picture joined.
+        The patient where known, and otherwise a group inferred from the images. Those that share a
+        picture are joined.
     files : ndarray of str
         The images' names.
     folds : ndarray or None
@@ -45,6 +46,9 @@ class ImageSet:
         How the scans were chosen, cut into slices and scaled.
     masks : object or None
         What `mask` finds the masks with.
+    group_source : str
+        What gave the patients: "sheet", "headers", "pattern" or "folders"; "paths" if they were
+        guessed from names; "inferred" if any image has none, and was grouped by its pixels.
     """
 
     images: np.ndarray
@@ -62,6 +66,7 @@ class ImageSet:
     task: "Task" = "classification"
     layout: ScanLayout | None = None
     masks: Masks | None = None
+    group_source: str = ""
 
     def mask(self, row: int) -> np.ndarray | None:
         """Return the mask of an image's lesion, or None if it has none.

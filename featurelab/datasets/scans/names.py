@@ -112,8 +112,3 @@ def subject_of(header: Header) -> str:
     """Return a BIDS or BraTS subject in the file's path, or else its case, or its folder."""
     subject = _SUBJECT.search(header.name)
     return subject[0] if subject else case_of(header) or header.path.parent.name
-
-
-def has_subject(header: Header) -> bool:
-    """Tell whether the path names a BIDS or BraTS subject."""
-    return bool(_SUBJECT.search(header.name))

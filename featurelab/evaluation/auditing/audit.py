@@ -11,13 +11,18 @@ import numpy as np
 from featurelab.base.errors import InputError
 from featurelab.base.progress import progress_bar
 from featurelab.datasets.copies.confirmation import confirm_copies
-from featurelab.datasets.copies.search import Sets, first_rows, has_detail, join_copies
+from featurelab.datasets.copies.links import find_links
+from featurelab.datasets.copies.relatives import join_relatives, telling_pairs
+from featurelab.datasets.copies.search import find_look_alikes
+from featurelab.datasets.copies.sets import DisjointSets, first_rows
 from featurelab.datasets.scans.images import ImageSet
+from featurelab.datasets.scans.patients import with_issuers
 from featurelab.datasets.scans.references import ImageRef
 from featurelab.datasets.tables.columns import fold_text
 from featurelab.evaluation.auditing.shortcuts import Shortcut, find_shortcuts
 
 _IMBALANCE = 1.5
+_UNSTATED = ("inferred", "paths", "")  # Sources of groups, from the least sure.
 _SUFFIX = re.compile(r"(?<=\d)([a-z]|[-_. ]([a-z]+\d?|\d))$")
 
 
@@ -32,7 +37,11 @@ class Audit:
     n_distinct : int
         The images left when each set of copies counts once.
     n_groups : int
-        Patients or lone pictures, joined wherever they share a copy or a look-alike.
+        Patients or inferred groups, joined wherever they share a copy or a look-alike.
+    n_largest_group : int
+        The images in the largest of those.
+    group_source : str
+        As in `ImageSet`. Of two sets' sources, the less sure.
     n_exact_copies : int
         The surplus images whose files are identical to another's.
     n_conflicts : int
@@ -46,7 +55,7 @@ class Audit:
     n_validation_in_train : int
         The images of a given validation side that also occur in training, or whose patient does.
     test_in_train : ndarray of bool, or None
-        Whether each test image, or its patient, also occurs in training. It has one value for
+        Whether each test image, its patient or a relative occurs in training. It has one value for
         each image of `test`, or else for each that `data.split` calls "test".
     class_counts : dict of str to int
     shortcuts : dict of str to Shortcut
@@ -59,6 +68,8 @@ class Audit:
     n_images: int
     n_distinct: int
     n_groups: int
+    n_largest_group: int
+    group_source: str
     n_exact_copies: int
     n_conflicts: int
     n_patients: int
@@ -93,8 +104,9 @@ class Audit:
             counts.update(n_test=self.n_test, n_test_in_train=self.n_test_in_train)
         return {
             **counts,
+            "group_source": self.group_source,
             "class_counts": self.class_counts,
-            "shortcuts": {name: own._asdict() for name, own in self.shortcuts.items()},
+            "shortcuts": {name: score._asdict() for name, score in self.shortcuts.items()},
             "findings": self.findings,
         }
 
@@ -111,6 +123,7 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
         From `load_images`. Its "test" side, if it has one, is checked against the rest.
     test : ImageSet, optional
         A blind set, checked against all of `data`. A patient id means one person in both.
+        Unless both state their patients, the images are searched for relatives too.
     verbose : bool, default=False
         Show a progress bar.
 
@@ -121,23 +134,31 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
     parts = [data] if test is None else [data, test]
     if any(part.signatures is None or len(part.signatures) != len(part) for part in parts):
         raise InputError("These images lack their signatures; get them from load_images.")
-    names = "images", "files", "target", "patients", "signatures", "surveyed"
-    images, files, target, patients, signatures, surveyed = (_column(parts, n) for n in names)
+    names = "images", "files", "target", "signatures", "surveyed"
+    images, files, target, signatures, surveyed = (_column(parts, name) for name in names)
     rows, thumbnails, roots = np.arange(len(images)), signatures["thumbnail"], [*map(_root, images)]
+    patients = _patients(parts, surveyed)
+    source = next((s for s in _UNSTATED for p in parts if p.group_source == s), data.group_source)
+    # Scans and groups are named after files, and two folders may use one name for different files.
     volumes = first_rows(zip(roots, (item.stack for item in surveyed), strict=True))
+    loaded = first_rows(zip(roots, _column(parts, "groups"), strict=True))
+    people = DisjointSets.sharing(volumes.tolist(), map(fold_text, patients))
     with progress_bar("Auditing images", len(rows), verbose) as advance:
-        twins, looks, originals = _find_copies(images, thumbnails, volumes)
+        twins = first_rows(image.key for image in images)
+        pairs = find_look_alikes((image.key for image in images), thumbnails, volumes)
+        looks = DisjointSets.linking(pairs, len(rows)).labels()
+        originals = _originals(images, twins, looks)
+        people.join(*telling_pairs(pairs, thumbnails, people.labels()).T)
+        if source in _UNSTATED and not set(roots).issubset(roots[: len(data)]):
+            # Each load has found its own relatives, but has not seen the other's images.
+            links, is_test = find_links(thumbnails, looks, volumes), rows >= len(data)
+            join_relatives(people, links, looks, is_test.astype(int), within_sides=False)
         advance(len(rows))
-    copies = _members(originals)
-    conflicts = [own for own in copies if len(set(map(fold_text, target[own])) - {""}) > 1]
-
-    # Groups are named after files, and two folders may use one name for different files.
-    people = Sets(len(rows))
-    people.join(rows, first_rows(zip(roots, _column(parts, "groups"), strict=True)))
-    people.join(rows, first_rows(map(fold_text, patients)))
-    # A blank picture that many patients share is no reason to join them.
-    people.join(rows, np.where(has_detail(thumbnails), looks, rows))
-    groups = people.find(rows)
+    people.join(rows, loaded)
+    groups, copies = people.labels(), _members(originals)
+    conflicts = [
+        same for same in copies if len({fold_text(str(t)) for t in target[same]} - {""}) > 1
+    ]
 
     def occur_in(side: np.ndarray) -> np.ndarray:
         return np.isin(groups, groups[side]) | np.isin(looks, looks[side])
@@ -152,7 +173,9 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
     return Audit(
         n_images=len(rows),
         n_distinct=int((originals == rows).sum()),
-        n_groups=int((groups == rows).sum()),
+        n_groups=people.count(),
+        n_largest_group=int(np.bincount(groups).max()),
+        group_source=source,
         n_exact_copies=int((twins != rows).sum()),
         n_conflicts=len(conflicts),
         n_patients=len(set(patients) - {""}),
@@ -164,8 +187,8 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
         class_counts=dict(sorted(Counter(filter(None, data.target.tolist())).items())),
         shortcuts=find_shortcuts(surveyed[: len(data)], data.target, groups[: len(data)]),
         details={
-            "copies": [files[own].tolist() for own in copies],
-            "conflicts": [files[own].tolist() for own in conflicts],
+            "copies": [files[same].tolist() for same in copies],
+            "conflicts": [files[same].tolist() for same in conflicts],
             "similar_ids": similar,
             "moved": moved,
             "validation_in_train": files[validated].tolist(),
@@ -174,18 +197,19 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
     )
 
 
-def _find_copies(
-    images: np.ndarray, thumbnails: np.ndarray, volumes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each image's first identical file, its first look-alike and its first copy."""
-    rows, twins = np.arange(len(images)), first_rows(image.key for image in images)
-    alike, same = Sets(len(rows)), Sets(len(rows))
-    for sets in (alike, same):
-        sets.join(rows, twins)
-    join_copies(thumbnails, alike, volumes)
-    looks = alike.find(rows)
+def _originals(images: np.ndarray, twins: np.ndarray, looks: np.ndarray) -> np.ndarray:
+    """Return each image's first copy, given its first identical file and its first look-alike."""
+    rows, same = np.arange(len(images)), DisjointSets.sharing(twins.tolist())
     confirm_copies(images, _members(np.where(twins == rows, looks, rows)), same)
-    return twins, looks, same.find(rows)
+    return same.labels()
+
+
+def _patients(parts: list[ImageSet], surveyed: np.ndarray) -> np.ndarray:
+    """Return ids that mean one person in all parts, though each load saw only its own issuers."""
+    if any(part.group_source != "headers" for part in parts):
+        return _column(parts, "patients")
+    headers = [item.header for item in surveyed]
+    return np.array(with_issuers([h.patient for h in headers], [h.issuer for h in headers]))
 
 
 def _column(parts: list[ImageSet], name: str) -> np.ndarray:
@@ -209,27 +233,28 @@ def _similar_ids(patients: np.ndarray, groups: np.ndarray) -> list[list[str]]:
     """List the families of ids, such as 041, 041B and 041_post, that lie in several groups."""
     ids, first = np.unique(patients, return_index=True)
     stems = first_rows(_SUFFIX.sub("", fold_text(patient)) for patient in ids)
-    return [ids[own].tolist() for own in _members(stems) if len(set(groups[first[own]])) > 1]
+    return [ids[like].tolist() for like in _members(stems) if len(set(groups[first[like]])) > 1]
 
 
 def _findings(result: Audit) -> Iterator[str]:
+    person = "inferred group" if result.group_source == "inferred" else "patient"
     if result.n_test_in_train:
         yield (
             f"{result.n_test_in_train:,} of the {result.n_test:,} test images also occur in "
-            "training, as a copy or look-alike or by their patient, so a score on all of them "
+            f"training, as a copy or look-alike or by their {person}, so a score on all of them "
             "would be inflated."
         )
     if result.n_validation_in_train:
         yield (
             f"{result.n_validation_in_train:,} validation image(s) also occur in training, as a "
-            "copy or look-alike or by their patient."
+            f"copy or look-alike or by their {person}."
         )
     if surplus := result.n_images - result.n_distinct:
         yield (
             f"{result.n_distinct:,} of the {result.n_images:,} images are distinct. The rest are "
             f"copies: {result.n_exact_copies:,} exact, and {surplus - result.n_exact_copies:,} "
             "near (re-saved, resized, mirrored or changed in contrast). A split by image can put "
-            "a copy on each side. Keeping patients, copies and look-alikes together leaves "
+            "a copy on each side. Keeping related images together leaves "
             f"{result.n_groups:,} groups."
         )
     if result.n_conflicts:
@@ -246,9 +271,17 @@ def _findings(result: Audit) -> Iterator[str]:
         )
     if unknown := result.n_without_patient:
         yield (
-            f"There is no patient id for {unknown:,} of the {result.n_images:,} images. "
-            "Copies are kept together, but one patient's other slices can fall on both sides of a "
-            "split, so figures may still be inflated."
+            f"There is no patient id for {unknown:,} of the {result.n_images:,} images, so groups "
+            "were inferred from the images: copies, however turned or cropped, and slices that "
+            f"look like one person's. There are {result.n_groups:,} groups, the largest of "
+            f"{result.n_largest_group:,} images. Another view or scan of a person can still fall "
+            "on the other side of a split, so figures may be inflated."
+        )
+    elif result.group_source == "paths":
+        yield (
+            f"The {result.n_patients:,} patient ids were guessed from the paths, and checked "
+            f"against the images, which leaves {result.n_groups:,} groups. If one person has "
+            "several ids, figures may be inflated."
         )
     sizes = result.class_counts.values()
     if sizes and max(sizes) >= _IMBALANCE * min(sizes):

@@ -1,0 +1,111 @@
+"""The evidence, from pixels alone, that two images are one person's."""
+
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from featurelab.base.cache.arrays import load_arrays, save_arrays
+from featurelab.base.cache.keys import hash_values
+from featurelab.datasets.copies.neighbours import nearest
+from featurelab.datasets.copies.registration import MOVED_COPY, register_neighbours
+from featurelab.datasets.copies.search import has_detail
+from featurelab.datasets.copies.sets import DisjointSets, ranks
+from featurelab.datasets.copies.thumbnails import evenly, local_contrast, whitened
+
+# The scale of likeness. Two people's slices seldom reach STRONG, and neighbouring slices mostly do.
+WEAK, STRONG, CERTAIN, COPY = 0.17, 0.42, 0.6, 1.0
+# The agreement after registration that is as rare between two people as each of the first three.
+_REGISTERED = (0.62, 0.8, MOVED_COPY)
+_NEIGHBOURS, _DIMENSIONS = 8, 512
+_SLICES_OF_A_VOLUME = 16
+_FOLDER = "links-1"  # Raise the number whenever the links change.
+
+
+class Links(NamedTuple):
+    """Pairs of rows, and their likeness."""
+
+    first: np.ndarray
+    second: np.ndarray
+    likeness: np.ndarray
+
+    def where(self, chosen: np.ndarray) -> Self:
+        """Return the links that a mask or an order picks."""
+        return self._make(column[chosen] for column in self)
+
+    def followed_by(self, others: "Links") -> Self:
+        """Return these links and then the others."""
+        return self._make(map(np.concatenate, zip(self, others, strict=True)))
+
+    def both_ways(self) -> Self:
+        """Return each link from both of its ends."""
+        return self.followed_by(Links(self.second, self.first, self.likeness))
+
+    def best_by(self, keys: np.ndarray) -> Self:
+        """Keep the strongest of the links that share a key."""
+        order = np.lexsort((-self.likeness, keys))
+        return self.where(order[ranks(keys[order]) == 0])
+
+
+def find_links(
+    thumbnails: np.ndarray, copies: np.ndarray, volumes: np.ndarray, store: str | Path | None = None
+) -> Links:
+    """Link each image to those most like it, except its `copies` and the slices of its volume.
+
+    Both of those give each row the number of its set.
+    """
+    if store is None:
+        return _find_links(thumbnails, copies, volumes)
+    path = Path(store) / _FOLDER / f"{hash_values(thumbnails, copies, volumes)}.npz"
+    if stored := load_arrays(path):
+        return Links(**stored)
+    links = _find_links(thumbnails, copies, volumes)
+    save_arrays(path, links._asdict())
+    return links
+
+
+def compared_rows(thumbnails: np.ndarray, volumes: np.ndarray) -> np.ndarray:
+    """Return the rows worth comparing: none that is blank, and only a few of each volume."""
+    rows = np.flatnonzero(has_detail(thumbnails))
+    rows = rows[np.argsort(volumes[rows], kind="stable")]
+    steps = -(-np.bincount(volumes[rows])[volumes[rows]] // _SLICES_OF_A_VOLUME)
+    return np.sort(rows[ranks(volumes[rows]) % steps == steps // 2])
+
+
+def _find_links(thumbnails: np.ndarray, copies: np.ndarray, volumes: np.ndarray) -> Links:
+    rows = compared_rows(thumbnails, volumes)
+    if len(rows) < 2:
+        return Links(rows[:0], rows[:0], np.empty(0))
+    # By content, so that the files' names and order decide nothing.
+    thumbnails = thumbnails[rows]
+    order = np.argsort(thumbnails.reshape(len(rows), -1).view(f"V{thumbnails[0].size}")[:, 0])
+    rows, thumbnails = rows[order], thumbnails[order]
+    labels = DisjointSets.sharing(copies[rows].tolist(), volumes[rows].tolist()).labels()
+
+    in_place, moved = _links_in_place(thumbnails, labels), _links_once_aligned(thumbnails, labels)
+    # Aligned heads are harder to tell apart, so short of a copy, that is only the second choice.
+    settled = np.isin(moved.first, in_place.first[in_place.likeness > STRONG])
+    links = in_place.followed_by(moved.where((moved.likeness == COPY) | ~settled))
+    return Links(rows[links.first], rows[links.second], links.likeness).where(links.likeness > WEAK)
+
+
+def _links_in_place(thumbnails: np.ndarray, labels: np.ndarray) -> Links:
+    """Compare the images as they lie: slices of one scan share the head's place in the frame."""
+    vectors = whitened(local_contrast, thumbnails, max(1, len(labels) / 2000), _DIMENSIONS)
+    others, cosines = nearest(vectors, labels, _NEIGHBOURS)
+    # Among simple pictures, which have few ways to differ, the best of many is alike by chance.
+    sample = evenly(len(labels), 512)
+    usual = np.abs(vectors[sample] @ vectors[sample].T)[labels[sample, None] != labels[sample]]
+    deviation = 1.48 * np.median(usual) if len(usual) else 0
+    excess = np.clip(deviation * np.sqrt(2 * np.log(len(labels))) - WEAK, 0, 0.9)
+    likeness = ((cosines.ravel() - excess) / (1 - excess)).clip(0, 0.99)
+    return Links(np.arange(len(labels)).repeat(_NEIGHBOURS), others.ravel(), likeness)
+
+
+def _links_once_aligned(thumbnails: np.ndarray, labels: np.ndarray) -> Links:
+    first, second, agreement = register_neighbours(thumbnails, labels)
+    is_copy = agreement > MOVED_COPY
+    if not is_copy.all():  # As above: what most pairs reach is no evidence.
+        agreement -= max(0, np.median(agreement[~is_copy]) - _REGISTERED[0])
+    likeness = np.interp(agreement, _REGISTERED, (WEAK, STRONG, CERTAIN), left=0)
+    return Links(first, second, np.where(is_copy, COPY, likeness))
