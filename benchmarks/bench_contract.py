@@ -57,7 +57,7 @@ def cross_validate(name, data, others):
 
 def scans(folder):
     files = sorted((DATA / folder).glob("*/*.jpg"))
-    return files[:: len(files) // N_OTHER_SCANS][:N_OTHER_SCANS]
+    return list(map(str, files[:: len(files) // N_OTHER_SCANS][:N_OTHER_SCANS]))
 
 
 def report(title, data, others, names):

@@ -30,9 +30,10 @@ def fitted(images, target, last=None):
     )
 
 
-@pytest.mark.parametrize("given", ["data", "references", "arrays"])
+@pytest.mark.parametrize("given", ["data", "references", "paths", "arrays"])
 def test_strangers_are_turned_away_and_new_patients_are_not(given, phantoms, tmp_path):
-    images = list(map(read_pixels, phantoms.images)) if given == "arrays" else phantoms.images
+    form = {"paths": lambda image: image.path, "arrays": read_pixels}.get(given)
+    images = list(map(form, phantoms.images)) if form else phantoms.images
     pipeline, data = fitted(images, phantoms.target), phantoms if given == "data" else None
     model = load_model(export_model(pipeline, tmp_path / "m.onnx", data=data))
     assert model.answer(STRANGERS).status.tolist() == [

@@ -16,6 +16,7 @@ from featurelab.base.graph import Graph
 from featurelab.base.threads import worker_threads
 from featurelab.datasets.scans.pixels import read_pixels
 from featurelab.datasets.scans.preprocessing import Preprocessing
+from featurelab.datasets.scans.references import ImageRef
 from featurelab.export.contract.assessment import held_out_parts
 from featurelab.export.conversion.features import PendingFeatures, cast
 from featurelab.export.conversion.inputs import ModelInputs
@@ -154,7 +155,7 @@ def _evenly(count: int, most: int) -> NDArray[np.intp]:
 
 def _groups(images: Sequence[Any]) -> NDArray:
     """Return the images' groups. Failing those, neighbours in the list may be one patient's."""
-    groups = np.array([getattr(image, "group", "") for image in images])
+    groups = np.array([image.group if isinstance(image, ImageRef) else "" for image in images])
     return groups if len(set(groups)) > 1 else np.arange(len(images)) * 10 // len(images)
 
 
