@@ -16,6 +16,7 @@ from featurelab.selectors.space import SearchSpace
 _MAX_REPEATS = 1000
 _FINALISTS = 8
 _SPENT = "It scored as many subsets as max_evaluations allows."
+_RAN_DRY = "It stopped early, since it proposed hardly any new subsets."
 _TOO_FEW_ROWS = (
     "It stopped early, near the guide's choice: with so few independent rows for each feature "
     "kept, a longer search would fit noise. Name an objective to search on regardless."
@@ -61,7 +62,7 @@ class Run:
             ending = self._evolve(until=1)
         else:
             _check_finalists(ledger)
-        self.ending = _TOO_FEW_ROWS if cut and ending == _SPENT else ending
+        self.ending = _TOO_FEW_ROWS if cut and ending in (_SPENT, _RAN_DRY) else ending
 
     def begin(self, population: int) -> Masks:
         """Score the guide's choice, if there is a guide, and return a first population."""
@@ -74,7 +75,7 @@ class Run:
         density = np.full((population, 1), min(0.5, space.sizes[-1] / width))
         if "guide" in self.aids:  # With no ranking to go by, the guide is to try every sparsity.
             density = np.geomspace(density[0], 1 / (width + 1), population)
-        masks = repaired(rng.random((population, width)) < density, space.sizes[-1], rng)
+        masks = repaired(rng.random((population, width)) < density, space.sizes, rng)
         ledger.focus(masks)
         return masks
 
@@ -87,7 +88,7 @@ class Run:
         while ledger.used < until:
             before = len(ledger.seen)
             if repeats >= _MAX_REPEATS:
-                ending = "It stopped early, since it proposed hardly any new subsets."
+                ending = _RAN_DRY
                 break
             if budget.patience and before - ledger.improved_at >= budget.patience:
                 ending = f"It stopped early, after {budget.patience:,} subsets with no gain."
@@ -98,7 +99,7 @@ class Run:
                     f"{type(self.search).__name__}.ask returned the shape {masks.shape}; it must "
                     f"return (n_masks, {width}), as wide as the masks given to start."
                 )
-            masks = step(masks) if steps else repaired(masks, ledger.sizes[-1], self.rng)
+            masks = step(masks) if steps else repaired(masks, ledger.sizes, self.rng)
             self.search.tell(masks, ledger.score(masks) + ledger.drift)
             repeats = max(0, repeats + len(masks) - 5 * (len(ledger.seen) - before))
             if ledger.used - settled > (0.04 if gathered else 0.2):

@@ -18,13 +18,13 @@ def thinned(masks: Masks, limits: ArrayLike, rng: np.random.Generator) -> Masks:
     return kept
 
 
-def repaired(masks: Masks, ceiling: int, rng: np.random.Generator) -> Masks:
-    """Return masks that keep between one and `ceiling` features."""
+def repaired(masks: Masks, sizes: range, rng: np.random.Generator) -> Masks:
+    """Return masks that have one of these sizes, by dropping or adding features at random."""
     masks, counts = masks.copy(), masks.sum(axis=1)
-    if (over := counts > ceiling).any():
-        masks[over] = thinned(masks[over], ceiling, rng)
-    empty = np.flatnonzero(counts == 0)
-    masks[empty, rng.integers(masks.shape[1], size=len(empty))] = True
+    if (over := counts > sizes[-1]).any():
+        masks[over] = thinned(masks[over], sizes[-1], rng)
+    if (under := counts < sizes[0]).any():
+        masks[under] |= thinned(~masks[under], sizes[0] - counts[under], rng)
     return masks
 
 

@@ -24,7 +24,9 @@ _CUBIC_SHARE = 0.72
 def choose(
     problem: Problem,
     candidates: Sequence[FastObjective],
+    floor: int,
     ceiling: int | None,
+    usual: int | None,
     seed: int,
     threads: int,
 ) -> tuple[FastObjective, int]:
@@ -32,10 +34,11 @@ def choose(
 
     Each candidate ranks the features on part of the rows, and a kernel machine judges the top of
     that ranking on the rest. The trial is noisy, so the first candidate and the user's ceiling
-    stand unless another is clearly better.
+    stand unless another is clearly better. Without a ceiling, so does a `usual` size.
     """
-    largest = min(ceiling or DEFAULT_CEILING, problem.n_features)
-    sizes = sorted({max(1, round(largest * 0.64**step)) for step in range(12)})
+    largest = min(ceiling or max(floor, DEFAULT_CEILING), problem.n_features)
+    favourite, errors = (largest, 3.5) if ceiling else (usual, 2.0)
+    sizes = sorted({max(floor, round(largest * 0.64**step)) for step in range(12)})
     problem = problem.sample(_MAX_ROWS, np.random.default_rng(seed))
     splits = _splits(problem, seed)
 
@@ -55,7 +58,8 @@ def choose(
     losses = np.stack(np.hsplit(losses, len(candidates)))
     groups = problem.groups[np.concatenate([test for _, test in splits])]
 
-    picks = [_pick_size(by_size, groups, ceiling is not None) for by_size in losses]
+    holder = int(np.abs(np.subtract(sizes, favourite)).argmin()) if favourite else None
+    picks = [_pick_size(by_size, groups, holder, errors) for by_size in losses]
     picked = losses[np.arange(len(candidates)), picks]
     best = int(picked.mean(axis=1).argmin())
     best = best if _beats(picked[best], picked[0], groups, 1.0) else 0
@@ -79,10 +83,12 @@ def cubic_suits(problem: Problem, seed: int) -> bool:
     return bool(cubic > _CUBIC_SHARE * max(gaussian, 0))
 
 
-def _pick_size(losses: NDArray, groups: NDArray, capped: bool) -> int:
+def _pick_size(losses: NDArray, groups: NDArray, holder: int | None, errors: float) -> int:
     """Return the row of `losses`, which runs from the smallest size to the largest, to go by."""
     best = int(losses.mean(axis=1).argmin())
-    return len(losses) - 1 if capped and not _beats(losses[best], losses[-1], groups, 3.5) else best
+    return (
+        best if holder is None or _beats(losses[best], losses[holder], groups, errors) else holder
+    )
 
 
 def _splits(problem: Problem, seed: int) -> list[Split]:

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import ndtri
+from scipy.stats import rankdata
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from featurelab.base.errors import InputError
@@ -17,6 +19,8 @@ from featurelab.selectors.workers import blocks, map_threads
 
 #: Standard scores are clipped here, so that a few outliers can't make a column look useful.
 CLIP = 2.5
+#: A range of this many interquartile ranges is more than clipping mends.
+_WILD_RANGE = 200
 _MAX_DENSE_CELLS = 2**30
 _SCREENED_COLUMNS = 8192
 
@@ -54,9 +58,17 @@ class Problem:
 
     @classmethod
     def build(
-        cls, rows: TrainingRows, clip: bool = True, threads: int = 1, screening: bool = False
+        cls,
+        rows: TrainingRows,
+        clip: bool = True,
+        threads: int = 1,
+        screening: bool = False,
+        by_rank: bool = False,
     ) -> Self:
-        """Standardise the columns, after screening them if asked to, and encode the target."""
+        """Standardise the columns, after screening them if asked to, and encode the target.
+
+        With `by_rank`, only the order of each column's values counts.
+        """
         (targets, classes), n_rows = rows.encoded(), len(rows.y)
         codes = group_codes(rows.groups, n_rows)
         if len(np.unique(codes * n_rows + classes)) == classes.max() + 1:
@@ -70,7 +82,9 @@ class Problem:
             kept = screen(rows.X, centred(targets, weights) * weights.astype(np.float32))
         kept = np.setdiff1d(kept, rows.forced)
         X = rows.X if len(kept) == rows.X.shape[1] else rows.X[:, kept]
-        columns, forced = (_standardise(A, clip, threads) for A in (X, rows.X[:, rows.forced]))
+        columns, forced = (
+            _standardise(A, clip, by_rank, threads) for A in (X, rows.X[:, rows.forced])
+        )
         # The floor keeps the weights' inverses, and their squares, within single precision.
         weights = np.maximum(weights, 1e-9).astype(np.float32)
         return cls(columns, targets, classes, codes, kept, weights, forced, rows.task)
@@ -151,7 +165,7 @@ def screen(X: Any, targets: NDArray[np.float32]) -> NDArray[np.intp]:
     return np.sort(np.argsort(-strength, kind="stable")[:limit])
 
 
-def _standardise(X: Any, clip: bool, threads: int) -> NDArray[np.float32]:
+def _standardise(X: Any, clip: bool, by_rank: bool, threads: int) -> NDArray[np.float32]:
     if sparse.issparse(X):
         if X.shape[0] * X.shape[1] > _MAX_DENSE_CELLS:
             raise InputError(
@@ -163,6 +177,11 @@ def _standardise(X: Any, clip: bool, threads: int) -> NDArray[np.float32]:
 
     def fill(part: slice) -> None:
         block = X[:, part].toarray() if sparse.issparse(X) else X[:, part]
+        if by_rank:
+            block = _normal_scores(block)
+        elif clip and (swamped := _is_swamped(block)).any():
+            block = block.copy()
+            block[:, swamped] = _normal_scores(block[:, swamped])
         # Shifted in the input's precision, so that a large offset costs no digits and a
         # constant column becomes exactly zero.
         block = block - block[0]
@@ -176,6 +195,17 @@ def _standardise(X: Any, clip: bool, threads: int) -> NDArray[np.float32]:
 
     map_threads(fill, blocks(X.shape[1], max(16, 2**17 // X.shape[0])), threads)
     return columns
+
+
+def _is_swamped(block: NDArray) -> NDArray[np.bool_]:
+    """Tell in which columns a few wild values, such as -9999, leave the rest no variance."""
+    sample = np.sort(block[:: max(1, len(block) // 64)], axis=0)
+    middle = sample[3 * len(sample) // 4] - sample[len(sample) // 4]
+    return (middle > 0) & (middle < np.ptp(block, axis=0) / _WILD_RANGE)
+
+
+def _normal_scores(block: NDArray) -> NDArray:
+    return ndtri(rankdata(block, axis=0) / (len(block) + 1))
 
 
 def _to_unit_variance(rows: NDArray[np.float32]) -> None:

@@ -50,6 +50,8 @@ class SearchSelector(SupportSelector):
         mask alone, and returns a score, higher being better.
     max_features : int, default=None
         The most features to keep. With None, the selector finds how many are worth keeping.
+    min_features : int, default=1
+        The fewest to keep, where that many vary. Equal to `max_features`, it fixes the size.
     include : array-like of names, numbers or booleans, default=None
         Columns to keep whatever their merit. They count toward `max_features`.
     task : {"auto", "classification", "regression"}, default="auto"
@@ -134,6 +136,7 @@ class SearchSelector(SupportSelector):
     objective: Any = "auto"
     _: KW_ONLY
     max_features: int | None = None
+    min_features: int = 1
     include: Any = None
     task: str = "auto"
     max_evaluations: int = 5000
@@ -192,8 +195,12 @@ class SearchSelector(SupportSelector):
         seed = int(rng.integers(2**31))
         # Resolved once against the user's own labels and groups, since it may be a generator.
         rows, cv = rows.weighty(self.cv if isinstance(self.cv, int) else rows.splits(self.cv, seed))
-        room = self.max_features and int(self.max_features - self.included_.sum())
-        settings = Settings(self.objective, self.scoring, cv, room, aids, seed, self.n_jobs)
+        n_included = int(self.included_.sum())
+        floor = max(1, self.min_features - n_included)
+        ceiling = self.max_features and self.max_features - n_included
+        settings = Settings(
+            self.objective, self.scoring, cv, floor, ceiling, aids, seed, self.n_jobs
+        )
         with progress_bar(type(self).__name__, self.max_evaluations, self.verbose) as advance:
             with serial_blas():
                 space = make_space(rows, settings)
@@ -311,6 +318,9 @@ class SearchSelector(SupportSelector):
         for name in ("max_features", "patience"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), 1)
+        check_count("min_features", self.min_features, 1)
+        if self.max_features is not None:
+            check_number("min_features", self.min_features, 1, self.max_features)
         if self.max_time is not None:
             check_number("max_time", self.max_time, 1e-9, np.inf)
 

@@ -29,6 +29,7 @@ from featurelab.selectors.rows import TrainingRows
 OBJECTIVES = ("auto", "linear", "knn", "cubic")
 _MAX_DEFAULT_FEATURES = 1024
 _FEW_ROWS = 150
+_SHORT_TABLE, _WIDE_TABLE, _USUAL_SIZE = 1000, 100, 64
 #: The largest subset for which a population goes its own way, and the cubic objective is quick.
 _SMALL_SUBSET = 10
 #: With less evidence than these, in all and for each feature kept, a long search fits noise.
@@ -39,12 +40,13 @@ _LEAST_EVIDENCE, _EVIDENCE_A_FEATURE = 500, 40
 class Settings:
     """The parameters of a selector that shape its search space.
 
-    `max_features` doesn't count the forced columns.
+    Neither bound on the size counts the forced columns.
     """
 
     objective: Any
     scoring: Any
     cv: int | list[Split]
+    min_features: int
     max_features: int | None
     aids: frozenset[str]
     seed: int
@@ -90,7 +92,7 @@ def make_space(rows: TrainingRows, settings: Settings) -> SearchSpace:
 
 
 def _within(largest: int, n_forced: int, settings: Settings) -> Settings:
-    wanted = settings.max_features or max(1, _SMALL_SUBSET - n_forced)
+    wanted = settings.max_features or max(settings.min_features, _SMALL_SUBSET - n_forced)
     if wanted + n_forced > largest:
         raise InputError(
             f"The cubic objective scores at most {largest} features together, and this needs "
@@ -119,7 +121,9 @@ def _fast_candidates(rows: TrainingRows, settings: Settings) -> list[FastObjecti
     if name == "knn":
         return [KNNObjective(**common)]
     # Few rows can't estimate how many features vary together, and a strong penalty doesn't try.
-    alphas = (10.0, 0.3) if len(rows.y) < min(rows.X.shape[1], _FEW_ROWS) else (0.3, 10.0)
+    one_target = name == "auto" and _is_short_and_wide(rows) and len(rows.encoded()[0]) == 1
+    few = one_target or len(rows.y) < min(rows.X.shape[1], _FEW_ROWS)
+    alphas = (10.0, 0.3) if few else (0.3, 10.0)
     linear: list[FastObjective] = [LinearObjective(a, settings.cv, **common) for a in alphas]
     return [*linear, KNNObjective(**common)] if name == "auto" else linear[:1]
 
@@ -128,17 +132,20 @@ def _fast_space(
     rows: TrainingRows, candidates: list[FastObjective], settings: Settings
 ) -> SearchSpace:
     guided, threads = "guide" in settings.aids, thread_count(settings.n_jobs)
-    problem = Problem.build(rows, candidates[0].clip, threads, screening=guided).varying()
-    objective, ceiling = candidates[0], min(settings.max_features or 2**62, problem.n_features)
     # A named objective is one to maximise. "auto" is after held-out accuracy, and a free search
     # fits noise: the fewer the independent groups, the closer it stays to the guide.
-    cautious, size = len(candidates) > 1, ceiling
+    cautious = len(candidates) > 1
+    short = cautious and _is_short_and_wide(rows)
+    problem = Problem.build(rows, candidates[0].clip, threads, guided, by_rank=short).varying()
+    objective, ceiling = candidates[0], min(settings.max_features or 2**62, problem.n_features)
+    size, usual = ceiling, min(_USUAL_SIZE, problem.n_features // 2) if short else None
+    floor = min(settings.min_features, ceiling)
     if piloted := cautious or (guided and settings.max_features is None):
         objective, size = pilot.choose(
-            problem, candidates, settings.max_features, settings.seed, threads
+            problem, candidates, floor, settings.max_features, usual, settings.seed, threads
         )
     if not guided:
-        return _bound(objective, problem, range(1, ceiling + 1))
+        return _bound(objective, problem, range(floor, ceiling + 1))
 
     if settings.max_features is None:
         ceiling = min(ceiling, max(size, min(_MAX_DEFAULT_FEATURES, problem.n_samples // 50)))
@@ -160,12 +167,19 @@ def _fast_space(
     # Nearest neighbours do best with fewer features than other classifiers do.
     held = cautious and isinstance(objective, KNNObjective) and "steps" in settings.aids
     return replace(
-        _bound(objective, problem.with_features(pool), range(ceiling if held else 1, ceiling + 1)),
+        _bound(
+            objective, problem.with_features(pool), range(ceiling if held else floor, ceiling + 1)
+        ),
         ranking=np.arange(len(pool)),
-        start_sizes=_halvings(ceiling)[: 1 if piloted else 4],
+        start_sizes=_halvings(ceiling, floor)[: 1 if piloted else 4],
         wide=wide,
         supported=supported,
     )
+
+
+def _is_short_and_wide(rows: TrainingRows) -> bool:
+    """Tell a table like a radiomics study's: skewed columns, weak effects and a noisy pilot."""
+    return len(rows.y) < _SHORT_TABLE and rows.X.shape[1] >= _WIDE_TABLE
 
 
 def _bound(objective: FastObjective, problem: Problem, sizes: range) -> SearchSpace:
@@ -178,8 +192,8 @@ def _pool_size(ceiling: int, freedom: int) -> int:
     return ceiling + max(4, ceiling // 4, min(freedom, 384))
 
 
-def _halvings(size: int) -> tuple[int, ...]:
-    return tuple(size >> halvings for halvings in range(size.bit_length()))
+def _halvings(size: int, floor: int) -> tuple[int, ...]:
+    return tuple(size >> halvings for halvings in range((size // floor).bit_length()))
 
 
 def _wrapped_space(rows: TrainingRows, settings: Settings) -> SearchSpace:
@@ -189,22 +203,24 @@ def _wrapped_space(rows: TrainingRows, settings: Settings) -> SearchSpace:
         model = _stand_in(model, rows.task == "regression", sparse.issparse(rows.X))
     features = np.flatnonzero(~rows.is_forced)
     ceiling = min(settings.max_features or len(features), len(features))
-    function, ranking = model, None
+    floor, function, ranking = min(settings.min_features, ceiling), model, None
     if hasattr(model, "fit"):
         rows.encoded()  # Refuses a single class.
         splits = rows.splits(settings.cv, settings.seed)
         function = cross_validated(model, settings.scoring, splits, rows.task)
         if "guide" in settings.aids:
             problem = Problem.build(rows, screening=True)
-            best = LinearObjective().rank(problem, min(ceiling, pilot.DEFAULT_CEILING))[0]
+            length = max(floor, min(ceiling, pilot.DEFAULT_CEILING))
+            best = LinearObjective().rank(problem, length)[0]
+            floor = min(floor, len(best))
             ranking = np.searchsorted(features, problem.features[best])
     return SearchSpace(
         with_forced(FunctionObjective(function, rows, settings.n_jobs), rows.is_forced),
         getattr(model, "__name__", type(model).__name__),
         features,
-        range(1, ceiling + 1),
+        range(floor, ceiling + 1),
         ranking,
-        () if ranking is None else _halvings(len(ranking)),
+        () if ranking is None else _halvings(len(ranking), floor),
     )
 
 

@@ -57,6 +57,14 @@ def test_linear_equals_cross_validated_ridge(kind, stored, monkeypatch):
     np.testing.assert_allclose(objective(masks), expected, atol=1e-4)
 
 
+def test_linear_is_exact_with_more_classes_than_features():
+    X, y = shifted(120, 5, n_classes=30)
+    splits, masks = make_splits(4, y), random_masks(3, 5, 0.5)
+    expected = [slow_ridge(X, np.eye(30)[y], splits, mask, 0.3) for mask in masks]
+    found = LinearObjective(0.3, splits, clip=False).fit(X, y)(masks)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
 @given(st.integers(0, 1000), st.integers(2, 4), st.sampled_from([30, 200]))
 def test_linear_updates_equal_solving_afresh(seed, n_classes, n_rows):
     X, y = shifted(n_rows, 90, 20, n_classes, seed)

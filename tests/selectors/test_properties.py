@@ -61,3 +61,10 @@ def test_fusion_keeps_each_chosen_column_once(one, other, table):
     fusion = SerialFusion([("one", one), ("other", other)]).fit(X, y)
     either = np.logical_or(*(step.support_ for _, step in fusion.transformer_list))
     assert sorted(fusion.transform(X).T.tolist()) == sorted(X[:, either].T.tolist())
+
+
+@given(selectors(), tables(), st.integers(1, 8))
+def test_equal_bounds_fix_the_size(selector, table, size):
+    X, y, groups = table
+    selector.set_params(min_features=size, max_features=size).fit(X, y, groups)
+    assert selector.support_.sum() == min(size, np.count_nonzero(np.ptp(X, axis=0)))

@@ -81,3 +81,20 @@ def test_four_features_that_matter_only_together_are_not_given_to_the_cubic_obje
 def test_the_cubic_objective_refuses_large_subsets_before_any_work():
     with pytest.raises(InputError, match="at most 16"):
         QGASelector("cubic", max_features=17).fit(*parity())
+
+
+@pytest.mark.parametrize("shape", [(150, 120), (1200, 12)], ids=["short", "tall"])
+def test_a_wild_value_does_not_hide_a_column(shape):
+    X, y = shifted(*shape, 2)
+    X[7, 0] = -9999
+    assert kept(QGASelector(max_features=2, max_evaluations=20).fit(X, y)) == {0, 1}
+
+
+def test_a_short_table_keeps_many_weak_columns_but_few_strong_ones():
+    X, y = shifted(160, 300, 3)
+    selector = QGASelector(max_evaluations=20)
+    assert {0, 1, 2} <= kept(selector.fit(X, y))
+    assert selector.support_.sum() <= 8
+    X, y = shifted(160, 300, 0)
+    X[:, :100] += 0.12 * y[:, None]
+    assert selector.fit(X, y).support_.sum() >= 32

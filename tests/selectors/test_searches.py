@@ -94,7 +94,7 @@ def test_de_matches_scipy():
 def test_edits_keep_between_one_feature_and_the_ceiling(seed, width, ceiling, density):
     rng = np.random.default_rng(seed)
     wishes = rng.random((30, width)) < density
-    fixed = repaired(wishes, ceiling, rng)
+    fixed = repaired(wishes, range(1, ceiling + 1), rng)
     centre, sizes = fixed[0], range(1, ceiling + 1)
     steps = stepped(centre, wishes & ~centre, centre & ~wishes, sizes, rng)
     for masks in (fixed, steps, neighbours(centre, 30, sizes, rng)):

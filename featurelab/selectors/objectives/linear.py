@@ -99,7 +99,12 @@ class LinearObjective(FastObjective):
         train_y, test_y = self._centred(self._problem.targets, split)
         gram = train @ train.T
         gram.flat[:: len(gram) + 1] += self.alpha * train.shape[1]
-        return gram, train_y @ train.T, test @ test.T, test_y @ test.T
+        products = np.hstack([train_y @ train.T, test_y @ test.T])
+        if len(products) > products.shape[1]:
+            # Rotating the targets changes no score, and leaves no more of them than columns here.
+            products = np.linalg.qr(products, mode="r")
+        train_products, test_products = np.hsplit(products, 2)
+        return gram, train_products, test @ test.T, test_products
 
     def _centred(self, values: NDArray[np.float32], split: Split) -> tuple[NDArray, NDArray]:
         """Return both sides less the training mean, and times the roots of the rows' weights."""
