@@ -34,12 +34,15 @@ class TableEncoding:
         The column that named the rows.
     width : int or None
         The number of columns of a matrix that had no names.
+    repeated : list of str
+        The names that several columns had. Those columns are told apart by their order.
     """
 
     categories: dict[str, list[str]] = field(default_factory=dict)
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
     id_column: str | None = None
     width: int | None = None
+    repeated: list[str] = field(default_factory=list)
 
     def only(self, names: Iterable[str]) -> Self:
         """Return the part that these features need."""

@@ -28,11 +28,12 @@ _BLOCK_BYTES = 1 << 24
 
 
 class Content(NamedTuple):
-    """A file's bytes once unpacked, and the suffix that says what they are."""
+    """A file's bytes once unpacked, the suffix that says what they are, and any worksheet."""
 
     path: Path
     suffix: str
     data: bytes
+    sheet: str | None
 
 
 @contextmanager
@@ -61,6 +62,7 @@ def read_content(path: Path, sheet: str | None) -> Content:
         limits.check_limit(path, path.stat().st_size, limits.MAX_TEXT_BYTES, "bytes")
         if suffix == ".zip":
             name, data = _unzip(path, sheet)
+            sheet = None if sheet and PurePosixPath(sheet).name == name else sheet
         elif suffix in _UNPACKERS:
             name, data = path.stem, _unpack(path, _UNPACKERS[suffix])
         else:
@@ -69,9 +71,9 @@ def read_content(path: Path, sheet: str | None) -> Content:
     if kind in (*MATRICES, *PARQUET, *_UNPACKERS, ".tar", ".tgz", ".zst", ".7z", ".numbers"):
         remedy = "save the table as CSV" if name == path.name else "unpack it first"
         raise InputError(f"{path} holds a {kind} file, which isn't read as a sheet; {remedy}.")
-    if sheet and kind not in WORKBOOKS and suffix != ".zip":
+    if sheet and kind not in WORKBOOKS:
         raise InputError(f"{path} is not an Excel file, so it has no {sheet!r}; leave --sheet out.")
-    return Content(path, kind, data)
+    return Content(path, kind, data, sheet)
 
 
 def _unpack(path: Path, open_packed: Callable[[Path], Any]) -> bytes:

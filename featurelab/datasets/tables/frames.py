@@ -112,8 +112,8 @@ def distinct_names(names: list[str], notes: list[str]) -> list[str]:
     names = [name or f"column {place}" for place, name in enumerate(names, 1)]
     if len(set(names)) == len(names):
         return names
-    given, distinct = Counter(names), dict[str, None]()
-    numbers = {name: count(2) for name in given if given[name] > 1}
+    given, distinct = set(names), dict[str, None]()
+    numbers = {name: count(2) for name in repeated_names(names)}
     for name in names:
         unique = name
         while unique in distinct or (unique != name and unique in given):
@@ -121,6 +121,11 @@ def distinct_names(names: list[str], notes: list[str]) -> list[str]:
         distinct[unique] = None
     notes.append(Note(f"Numbered the columns that share a name: {some(numbers)}."))
     return list(distinct)
+
+
+def repeated_names(names: list[str]) -> list[str]:
+    """Return the names that several columns have."""
+    return [name for name, times in Counter(names).items() if name and times > 1]
 
 
 def _columns(cells: pa.ChunkedArray, width: int) -> list[Cells]:

@@ -35,6 +35,8 @@ def find_counters(X: np.ndarray, columns: np.ndarray) -> np.ndarray:
     head = X[: 4 * _HEAD_ROWS, columns]
     in_step = (np.abs(np.diff(head, axis=0)) == 1).mean(axis=0) >= 0.9
     columns = columns[in_step | (np.diff(np.sort(head, axis=0), axis=0) != 0).all(axis=0)]
+    if not len(columns):
+        return columns
     values = X[:, columns]
     steps, gaps = np.diff(values, axis=0), np.diff(np.sort(values, axis=0), axis=0)
     rising, falling = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)

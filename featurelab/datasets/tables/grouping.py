@@ -93,11 +93,14 @@ class GroupFinder:
 
     def find(self, notes: list[str]) -> Grouping | None:
         """Return the groups, or None if each row is a subject of its own."""
-        candidates = [*self._named(), *self._by_text(), *self._by_number()]
+        candidates = self._named()
+        if not any(candidate.person for candidate in candidates):
+            candidates += [*self._by_text(), *self._by_number()]
         if not candidates:
             self._note_hidden_people(notes)
             return None
-        candidates.sort(key=self._rank, reverse=True)
+        if len(candidates) > 1:
+            candidates.sort(key=self._rank, reverse=True)
         first = candidates[0]
         factor = first.factor or self._frame.factor(first.column)
         complete = any(not _real_ids(self._frame.factor(i)).n_gaps for i in self._people)
@@ -188,10 +191,11 @@ class GroupFinder:
 
     def _by_number(self) -> list[_Candidate]:
         X, whole = self._numbers.X, self._numbers.whole
+        if not whole:
+            return []
         places = np.array(list(whole), dtype=int)
-        if len(places):
-            head = X[:: 1 + len(X) // 500, places]
-            places = places[np.fmax.reduce(head) - np.fmin.reduce(head) >= _MIN_GROUPS]
+        head = X[:: 1 + len(X) // 500, places]
+        places = places[np.fmax.reduce(head) - np.fmin.reduce(head) >= _MIN_GROUPS]
         if len(places) > 3 * _EDGE_COLUMNS:  # Ids are seldom in the middle of a table of counts.
             likely = self._likeness.shortlist(X, places, _EDGE_COLUMNS)
             places = np.unique([*places[:_EDGE_COLUMNS], *likely, *places[-_EDGE_COLUMNS:]])
@@ -247,7 +251,7 @@ class GroupFinder:
 
 def _real_ids(factor: Factor) -> Factor:
     """Make gaps of the words that anonymisers leave. None of them ends in a digit."""
-    if all(level[-1].isdigit() for level in factor.levels):
+    if factor.numbered or all(level[-1].isdigit() for level in factor.levels):
         return factor
     return factor.without(is_placeholder)
 
@@ -277,7 +281,7 @@ def _looks_like_ids(factor: Factor) -> bool:
     """Tell whether text has too many values for a category, or is numbered as M01, M02 are."""
     count = len(factor.levels)
     numbered = all(re.search(r"\d\d", level) for level in factor.levels[:MAX_CATEGORIES])
-    shapes = {re.sub(r"\d+", "0", level) for level in factor.levels[:MAX_CATEGORIES]}
+    shapes = {re.sub(r"\d+", "0", level, count=1) for level in factor.levels[:MAX_CATEGORIES]}
     prefixed = len(shapes) == 1 and factor.levels[0][0].isalpha()
     return count > MAX_CATEGORIES or (prefixed and (numbered or count >= _MIN_BESIDE_PATIENTS))
 

@@ -20,6 +20,8 @@ from featurelab.datasets.tables.identifiers import (
 from featurelab.datasets.tables.numbers import is_number
 from featurelab.datasets.tables.targets import choose_target
 
+_MIN_UNNAMED_IDS = 6  # Fewer values may all differ, or match, by chance.
+
 
 class Join(NamedTuple):
     """The sheet's column of labels, and its row for each of the table's, or -1.
@@ -53,7 +55,7 @@ def join_sheet(
     if label is None:
         label = _only_other_column(sheet, pair[1] if pair else None)
 
-    if pair is None or is_row_index(sheet, pair[1]):
+    if pair is None or (id_column is None and _only_by_place(table, sheet, *pair)):
         sheet_ids = [i for i in sheet_keys if i != label and _holds_ids(sheet, i)]
         table_ids = [i for i in table_keys if _holds_ids(table, i)]
         # Where the sheet's ids are the table's row numbers, order and id may well disagree.
@@ -67,7 +69,26 @@ def join_sheet(
             )
     if pair is None:
         return Join(label, _by_order(table, sheet, notes))
+    if id_column is None and is_row_index(sheet, pair[1]):
+        _check_indexes(table, sheet, *pair)
     return Join(label, _by_id(table, sheet, label, *pair, notes), pair[0])
+
+
+def _only_by_place(table: Frame, sheet: Frame, ours: int, theirs: int) -> bool:
+    """Tell whether a pair of columns is no more than the rows' numbers, now or earlier."""
+    in_order = counts_rows(table, ours) and counts_rows(sheet, theirs)
+    return is_row_index(sheet, theirs) or (in_order and not _holds_ids(sheet, theirs))
+
+
+def _check_indexes(table: Frame, sheet: Frame, ours: int, theirs: int) -> None:
+    """Refuse row numbers that one file kept through a sorting, and the other may have lost."""
+    if counts_rows(table, ours) or counts_rows(sheet, theirs):
+        raise InputError(
+            f"{sheet.path} shares no ids with the table, and its row numbers "
+            f"({some(sheet.text(theirs, 3))}) differ from the table's ({some(table.text(ours, 3))})"
+            f". To match by those, give --id-column {table.names[ours]!r}; to match by order, "
+            "remove them."
+        )
 
 
 def _is_text(frame: Frame, column: int) -> bool:
@@ -88,17 +109,28 @@ def _holds_ids(frame: Frame, column: int) -> bool:
     if is_row_index(frame, column):
         return False
     named = frame.roles[column] in ID_ROLES and is_named_as_id(frame, column)
-    distinct = len(frame.places) > 5 and _mostly_distinct(frame, column)
+    distinct = len(frame.places) >= _MIN_UNNAMED_IDS and _mostly_distinct(frame, column)
     return named or (distinct and (is_named_as_id(frame, column) or _is_text(frame, column)))
 
 
 def _table_keys(table: Frame, sheet: Frame, sheet_keys: list[int]) -> list[int]:
-    """Return the columns that are named as ids or as one of the sheet's keys, or that are text."""
-    shared = {fold_text(sheet.names[column]) for column in sheet_keys}
+    """Return the columns that could be ids: by their names, as text, or by the sheet's values."""
+    names = {fold_text(sheet.names[column]) for column in sheet_keys}
+    sheet_ids = [set(_keys(sheet, column)) for column in sheet_keys if _holds_ids(sheet, column)]
+
+    def holds(column: int, ids: set[str]) -> bool:
+        if ids.isdisjoint(table.text(column, 3)):
+            return False
+        values = set(_keys(table, column))
+        return len(values & ids) >= max(0.9 * len(values | ids), _MIN_UNNAMED_IDS)
+
     return [
         column
         for column, name in enumerate(table.names)
-        if fold_text(name) in shared or is_named_as_id(table, column) or _is_text(table, column)
+        if fold_text(name) in names
+        or is_named_as_id(table, column)
+        or _is_text(table, column)
+        or any(holds(column, ids) for ids in sheet_ids)
     ]
 
 
@@ -119,7 +151,10 @@ def _best_pair(
     for ours in table_keys:
         for theirs in sheet_keys:
             shared = _shared(table, ours, sheet, theirs)
-            our_index, their_index = is_row_index(table, ours), is_row_index(sheet, theirs)
+            same_name = fold_text(table.names[ours]) == fold_text(sheet.names[theirs])
+            nameless = not same_name and not _holds_ids(table, ours)
+            our_index = is_row_index(table, ours) or (nameless and counts_rows(table, ours))
+            their_index = is_row_index(sheet, theirs)
             in_order = counts_rows(table, ours) and counts_rows(sheet, theirs)
             # An index that was shuffled or filtered with its rows still tells where they were.
             kept_index = our_index and their_index and not in_order
@@ -127,7 +162,6 @@ def _best_pair(
                 continue
             ids = _holds_ids(table, ours) + _holds_ids(sheet, theirs)
             most = shared >= min(len(_keys(table, ours)), len(_keys(sheet, theirs))) / 2
-            same_name = fold_text(table.names[ours]) == fold_text(sheet.names[theirs])
             if ids == 2 or most or named:
                 rank = (not their_index, most, ids, not in_order, same_name, shared)
                 ranked.append((rank, -ours, -theirs))

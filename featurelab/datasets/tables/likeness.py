@@ -23,18 +23,23 @@ class Evidence(NamedTuple):
         How far apart rows with one value are, as a share of how far those with neighbouring
         values are; or 1 if chance or a steady trend explains the difference.
     one_label : bool
-        Whether rows with one value always share a label, though those with the next often don't.
+        Whether rows with one value always share a label, beyond chance.
+    scattered : bool
+        Whether those with the next value often have another, as they don't along a measurement.
     """
 
     n_values: int = 0
     distance: float = 1.0
     one_label: bool = False
+    scattered: bool = False
 
     @property
     def is_enough(self) -> bool:
         """Whether it takes no telling name. Few values may be a category, so they need more."""
-        alike = self.n_values >= 10 and self.distance < (0.85 if self.n_values > 20 else 0.7)
-        return alike or (self.one_label and self.n_values >= 6)
+        if self.one_label and self.scattered:
+            return self.n_values >= 6
+        least = 6 if self.one_label else 10
+        return self.n_values >= least and self.distance < (0.85 if self.n_values > 20 else 0.7)
 
 
 class Likeness:
@@ -60,7 +65,7 @@ class Likeness:
         self.rows = np.random.default_rng(0).choice(rows, size, replace=False)
         self._columns = columns[:: 1 + len(columns) // (_PROFILE_COLUMNS + 1)]
         profile = X[np.ix_(self.rows, self._columns)]
-        profile = profile.toarray() if hasattr(profile, "toarray") else profile
+        profile = (profile.toarray() if hasattr(profile, "toarray") else profile).astype(float)
         profile = np.where(np.isnan(profile), np.fmin.reduce(profile, initial=np.inf), profile)
         profile = np.nan_to_num(profile, posinf=0).clip(-1e100, 1e100)
         self._profile = profile / (np.abs(profile - profile.mean(axis=0)).mean(axis=0) + 1e-100)
@@ -82,7 +87,7 @@ class Likeness:
     def evidence(self, values: np.ndarray, column: int | None = None) -> Evidence:
         """Weigh a number for each of the table's rows, which is NaN for a gap.
 
-        `column` is its place in `X`, where it has one.
+        `column` is its place in `X`. Without one, the numbers are codes in no order.
         """
         values = values[self.rows]
         order = np.argsort(values, kind="stable")[: np.count_nonzero(~np.isnan(values))]
@@ -101,18 +106,19 @@ class Likeness:
             first, second, near = first[near > 0], second[near > 0], near[near > 0]
         if len(near) < _MIN_PAIRS:
             return Evidence(len(counts))
-        pure = bool((self._labels[first] == self._labels[second]).all())
-        switches = (self._labels[order] != self._labels[beside]).mean()
-        one_label = pure and switches > 3 / len(counts) and switches * len(near) > 6
+        labels, anyone = self._labels, np.sort(order)  # The sample's own order is random.
+        differ = (labels[order] != labels[anyone]).mean()
+        pure = bool((labels[first] == labels[second]).all() and differ * len(near) > 6)
+        scattered = column is None or (labels[order] != labels[beside]).mean() > 3 / len(counts)
 
         next_door = _distances(profile, order, beside)
-        apart = _distances(profile, order, np.sort(order))  # The sample's own order is random.
+        apart = _distances(profile, order, anyone)
         gain = next_door.mean() - near.mean()
         error = np.sqrt(near.var() / len(near) + next_door.var() / len(next_door))
         # Ids that were given out class by class differ less from their neighbours than from all.
         no_trend = gain > (apart.mean() - near.mean()) / (5 if pure else 2)
         distance = near.mean() / next_door.mean() if gain > _SIGMAS * error and no_trend else 1
-        return Evidence(len(counts), float(distance), one_label)
+        return Evidence(len(counts), float(distance), pure, bool(scattered))
 
 
 def _distances(profile: np.ndarray, rows: np.ndarray, others: np.ndarray) -> np.ndarray:

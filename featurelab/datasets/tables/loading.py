@@ -14,7 +14,7 @@ from featurelab.base.tasks import Task, decide_task
 from featurelab.datasets.tables.columns import find_column, fold_text, some
 from featurelab.datasets.tables.encoding import TableEncoding, learn_bounds, refuse_infinities
 from featurelab.datasets.tables.files import MATRICES
-from featurelab.datasets.tables.frames import Frame, distinct_names
+from featurelab.datasets.tables.frames import Frame, distinct_names, repeated_names
 from featurelab.datasets.tables.joins import join_sheet, with_first_row
 from featurelab.datasets.tables.numbers import is_number
 from featurelab.datasets.tables.parts import Casting, Choices, FeatureMatrix, Part
@@ -161,6 +161,8 @@ def load_table(
     def find(name: str | None) -> int | None:
         return None if name is None else find_column(file, frame.names, name)
 
+    if matrix and id_column not in frame.names:  # A matrix has no columns to set aside.
+        id_column = None
     label = key = None
     if second is None:
         label, found = _own_target(frame, target, task, notes)
@@ -197,6 +199,7 @@ def load_table(
             features.bounds,
             None if ids is None else casting.names[ids],
             len(features.names) if matrix and matrix.names is None else None,
+            repeated_names((matrix.names or []) if matrix else frame.names),
         ),
     )
 

@@ -19,7 +19,7 @@ from featurelab.datasets.tables.encoding import (
 )
 from featurelab.datasets.tables.factors import Factor, level_keys
 from featurelab.datasets.tables.files import MATRICES
-from featurelab.datasets.tables.frames import Frame, distinct_names
+from featurelab.datasets.tables.frames import Frame, distinct_names, repeated_names
 from featurelab.datasets.tables.identifiers import is_named_as_id, is_row_index
 from featurelab.datasets.tables.numbers import parse_columns
 from featurelab.datasets.tables.sheets import Source, source_path
@@ -114,23 +114,28 @@ def read_features(
     bounds = np.array([encoding.bounds.get(name, (-np.inf, np.inf)) for name in names])
     note_codes(blank_codes(X, bounds, range(len(names))), names, notes)
 
-    columns = _find_all(path, frame.names, list(text))
+    columns = _find_all(path, frame.names, list(text), encoding.repeated)
     texts = {name: np.array(frame.text(columns[name]), dtype=object) for name in text}
     ids = _row_ids(frame, id_column, encoding, names, notes)
     warn_of(notes)
     return NewRows(X, ids, texts, notes)
 
 
-def _find_all(path: Path, header: list[str], names: list[str]) -> dict[str, int]:
+def _find_all(
+    path: Path, header: list[str], names: list[str], repeated: list[str]
+) -> dict[str, int]:
     """Match names exactly, or else but for case and spacing, and name all that are missing."""
     exact = {name: column for column, name in enumerate(distinct_names(header, []))}
-    loose = {fold_text(name): exact[name] for name in sorted(exact.keys() - set(names))}
+    spare = sorted(exact.keys() - set(names)) if set(names) - exact.keys() else []
+    loose = {fold_text(name): exact[name] for name in spare}
     found = {name: exact.get(name, loose.get(fold_text(name), -1)) for name in names}
     if missing := [name for name, column in found.items() if column < 0]:
         raise InputError(
             f"{path} lacks {len(missing):,} of the {len(found):,} columns that the model reads: "
             f"{some(missing, 12)}. Add them, under the names that they had in training."
         )
+    for name in (found.keys() & repeated_names(header)) - set(repeated):
+        find_column(path, header, name)  # It refuses: either could be the one that training had.
     return found
 
 
@@ -145,7 +150,7 @@ def _from_frame(
     }
     encoded = {name for item in categories.items() for name in indicator_names(*item)}
     numeric = [name for name in names if name not in encoded]
-    columns = _find_all(frame.path, frame.names, [*numeric, *categories])
+    columns = _find_all(frame.path, frame.names, [*numeric, *categories], encoding.repeated)
     parsed = parse_columns(
         [frame.columns[columns[name]] for name in numeric],
         lambda i, row: frame.where(columns[numeric[i]], row),
@@ -187,7 +192,7 @@ def _from_matrix(
             f"{path} has {matrix.X.shape[1]:,} unnamed columns, and the model was trained on "
             f"{encoding.width:,}. Give all of them, in the same order."
         )
-    columns = _find_all(path, matrix.column_names(), names)
+    columns = _find_all(path, matrix.column_names(), names, encoding.repeated)
     X = matrix.X[:, [columns[name] for name in names]]
     return matrix.frame, np.array(X if isinstance(X, np.ndarray) else X.toarray(), float, order="C")
 

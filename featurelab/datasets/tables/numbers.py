@@ -1,6 +1,7 @@
 """Columns of text as numbers, however their writers spell them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featurelab.base.errors import InputError
-from featurelab.datasets.tables.columns import MISSING, as_text
+from featurelab.datasets.tables.columns import MISSING
 from featurelab.datasets.tables.factors import Cells, distinct_cells
 
 # Among numbers, these mean a gap too.
@@ -62,17 +63,14 @@ def parse_columns(
         return _spellings(columns[i], partial(where, i), only_numbers)
 
     parsed = plain_floats(columns)
-    spelt = {
-        i: spell(i)
-        for i, values in enumerate(parsed)
-        if values is None and (only_numbers or not _is_prose(columns[i]))
-    }
+    spelt = {i: spell(i) for i, values in enumerate(parsed) if values is None}
     used = {"."}
     if any(column.marks and "," in "".join(column.cells) for column in spelt.values()):
         # Commas are about, so even a plain 1.234 may not be what it seems.
         plain = [i for i, values in enumerate(parsed) if values is not None]
         spelt |= {i: spell(i) for i in plain if not holds_numbers(columns[i])}
         used = {column.marks for column in spelt.values() if len(column.marks) == 1}
+        used |= {"." for i in plain if pa.types.is_floating(columns[i].type)}
 
     for i, (cells, codes, marks) in spelt.items():
         if not marks:
@@ -92,24 +90,24 @@ def parse_columns(
 def plain_floats(columns: Sequence[Cells]) -> list[np.ndarray | None]:
     """Return as floats the columns that need no cleaning, and None for the others."""
     parsed: list[np.ndarray | None] = [None] * len(columns)
-    texts = []
+    by_type = defaultdict(list)
     for i, column in enumerate(columns):
-        if holds_numbers(column):  # Integers with gaps become floats, with NaN.
-            parsed[i] = column.to_numpy(zero_copy_only=False)
-        else:
-            texts.append(i)
-    # Short columns go many to a call, since a call costs as much as a thousand cells.
-    size = max(1, _BATCH_CELLS // len(columns[0])) if texts else 1
-    for start in range(0, len(texts), size):
-        batch = texts[start : start + size]
-        for i, values in zip(batch, _cast([columns[i] for i in batch]), strict=True):
-            parsed[i] = values
+        by_type[column.type.id].append(i)
+    for alike in by_type.values():
+        if len(alike) < _SAMPLE_CELLS and not holds_numbers(columns[alike[0]]):
+            # A cast is slow to fail, so a column that starts with a word is not tried.
+            alike = [i for i in alike if is_number(columns[i][0].as_py() or "")]
+        # Short columns go many to a call, since a call costs as much as a thousand cells.
+        size = max(1, _BATCH_CELLS // len(columns[0]))
+        for batch in (alike[start : start + size] for start in range(0, len(alike), size)):
+            for i, values in zip(batch, _cast([columns[i] for i in batch]), strict=True):
+                parsed[i] = values
     return parsed
 
 
 def is_number(text: str) -> bool:
     """Tell whether a cell holds a number, or a gap, in either style."""
-    cell = _clean_cell(text)
+    cell = _clean_cell(text.strip())
     return any(style.fullmatch(cell) for style in _STYLES.values())
 
 
@@ -127,8 +125,6 @@ def _cast(columns: list[Cells]) -> Sequence[np.ndarray | None]:
     """Convert through Arrow. Python's `float` is slower, and would read the id 12_3 as 123."""
     with suppress(pa.ArrowException):
         cells = pa.chunked_array([part for c in columns for part in getattr(c, "chunks", [c])])
-        if len(cells) > _SAMPLE_CELLS * len(columns) == _SAMPLE_CELLS:
-            _floats(cells[:_SAMPLE_CELLS])  # Failing is slow, so a long column of text fails here.
         return list(_floats(cells).reshape(len(columns), -1))
     if len(columns) == 1:
         return [None]
@@ -136,19 +132,17 @@ def _cast(columns: list[Cells]) -> Sequence[np.ndarray | None]:
 
 
 def _floats(cells: pa.ChunkedArray) -> np.ndarray:
+    if holds_numbers(cells):
+        return cells.to_numpy()  # Integers with gaps become floats, with NaN.
     with suppress(pa.ArrowInvalid):
         return cells.cast(pa.float64()).to_numpy()
     gaps = pc.is_in(cells, pa.array(_COMMON_GAPS))
     return pc.if_else(gaps, "nan", cells).cast(pa.float64()).to_numpy()
 
 
-def _is_prose(column: Cells) -> bool:
-    """Tell from a sample that a long column is text, which spares cleaning every cell."""
-    if len(column) <= _SAMPLE_CELLS:
-        return False
-    sample = column.take(np.linspace(0, len(column) - 1, _SAMPLE_CELLS, dtype=int))
-    cells = set(as_text(sample.to_pylist()))
-    return len(cells) > _MAX_MIXED_LEVELS and not any(map(is_numeral, cells))
+def _shows_number(text: str) -> bool:
+    """Tell whether a cell is a number, even with a sign that leaves it in doubt: <2 or (0.5)."""
+    return is_numeral(text.strip(" ()<>=≤≥~*").rstrip("-"))
 
 
 def _clean_cell(text: str) -> str:
@@ -159,21 +153,27 @@ def _clean_cell(text: str) -> str:
 def _spellings(column: Cells, where: Callable[[int], str], only_numbers: bool) -> _Spellings:
     """Find the decimal marks under which every cell is a number: none for a column of text."""
     written, codes = distinct_cells(column)
+    sample = written[:: 1 + len(written) // _SAMPLE_CELLS]
+    in_words = not only_numbers and not any(map(_shows_number, sample))
+    if in_words and len(sample) < len(written):
+        return _Spellings([], codes, "")  # This spares cleaning each of a million names.
+    written = list(map(str.strip, written))
     cells = list(map(_clean_cell, written))
     fits = {mark: [bool(style.fullmatch(c)) for c in cells] for mark, style in _STYLES.items()}
     marks = "".join(mark for mark in fits if all(fits[mark]))
     # Beside "mild" or "yes", and no numbers, "none" is a value rather than a gap.
-    in_words = not only_numbers and not any(map(is_numeral, written))
     if in_words and "none" in map(str.lower, written):
         marks = ""
     if marks or in_words:
         return _Spellings(cells, codes, marks)
 
     counts = np.bincount(codes, minlength=len(cells))
-    words = counts[~np.logical_or(*fits.values())].sum()
+    unfit = ~np.logical_or(*fits.values())
+    words = counts[unfit & ~np.array(list(map(_shows_number, written)))].sum()
     filled = counts[[cell != "nan" for cell in cells]].sum()
-    mixed_levels = len(cells) <= _MAX_MIXED_LEVELS and words >= max(3, filled / 20)  # 1, 2, 3a, 3b.
-    if not only_numbers and (words >= filled / 2 or mixed_levels):
+    # A few values that recur, such as 1, 2, 3a and 3b, or <50 and >50, are a category.
+    levels = len(cells) <= _MAX_MIXED_LEVELS and counts[unfit].sum() >= max(3, filled / 20)
+    if not only_numbers and (words >= filled / 2 or (levels and filled >= 2 * len(cells))):
         return _Spellings(cells, codes, "")
     odd = max(fits.values(), key=lambda fitting: counts[fitting].sum()).index(False)
     raise InputError(

@@ -152,27 +152,28 @@ class Casting:
             if self.parts[column] == Part.FEATURE
         }
         if columns == self._numeric:
-            return FeatureMatrix(self._X, list(bounds), bounds, {})
+            return FeatureMatrix(np.ascontiguousarray(self._X), list(bounds), bounds, {})
         places = {column: place for place, column in enumerate(self._numeric)}
-        blocks, names, categories = [], [], {}
+        vectors, names, categories = [], [], {}
         for column in columns:
             name = self.names[column]
             if column in places:
-                blocks.append(self._X[:, places[column], None])
+                vectors.append(self._X[:, places[column]])
                 names.append(name)
             else:
                 factor = self._frame.factor(column)
                 order = np.argsort(factor.keys)
                 levels = categories[name] = [factor.levels[code] for code in order]
                 codes = np.r_[np.argsort(order), -1][factor.codes]
-                blocks.append(indicators(codes, len(levels)))
+                vectors.extend(indicators(codes, len(levels)).T)
                 names += indicator_names(name, levels)
         if len(set(names)) < len(names):
             raise InputError(
                 f"{self._frame.path} has a column with the name of a category's feature, such as "
                 f"{max(names, key=names.count)!r}; remove one of the two."
             )
-        return FeatureMatrix(np.hstack(blocks, dtype=self._X.dtype), names, bounds, categories)
+        X = np.ascontiguousarray(np.array(vectors, self._X.dtype).T)
+        return FeatureMatrix(X, names, bounds, categories)
 
     def _having(self, *parts: Part) -> list[int]:
         return [column for column, part in self.parts.items() if part in parts]
@@ -219,7 +220,7 @@ class Casting:
         self._numeric = list(numbers)
         dtype = np.result_type(np.float32, *{values.dtype for values in numbers.values()})
         by_column = np.array(list(numbers.values()), dtype).reshape(-1, len(frame.places))
-        self._X = np.ascontiguousarray(by_column.T)
+        self._X = by_column.T  # Most of the checks run down the columns.
         names = [self.names[column] for column in self._numeric]
         self._bounds = learn_bounds(frame.path, self._X, names, self._notes)
         self._assign(np.flatnonzero(np.isnan(self._bounds[:, 1])), Part.EMPTY)

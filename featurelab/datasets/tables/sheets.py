@@ -37,14 +37,14 @@ def source_path(source: Source) -> Path:
     return Path(source).expanduser()
 
 
-def named_series(frame: "DataFrame") -> list[tuple[str, "Series"]]:
-    """Return a data frame's columns, after its index unless that only numbers the rows."""
+def named_series(frame: "DataFrame", with_index: bool) -> list[tuple[str, "Series"]]:
+    """Return a data frame's columns, after its index if that has a name or text, or is wanted."""
     if frame.empty:
         raise InputError("The data frame has no rows or no columns; give a table with both.")
     index = [
         (name or "", frame.index.get_level_values(level).to_series())
         for level, name in enumerate(frame.index.names)
-        if name not in frame.columns and (name or frame.index.dtype.kind not in "iu")
+        if name not in frame.columns and (with_index or name or frame.index.dtype.kind not in "iu")
     ]
     return [(" ".join(str(name).split()), series) for name, series in [*index, *frame.items()]]
 
@@ -60,16 +60,16 @@ def read_sheet(source: Source, sheet: str | None, notes: list[str]) -> Sheet:
     Cells stay text, so that an id such as ``007`` survives.
     """
     if not hasattr(source, "columns"):
-        return find_table(read_content(source_path(source), sheet), sheet, notes)
-    named = named_series(source)
+        return find_table(read_content(source_path(source), sheet), notes)
+    named = named_series(source, with_index=False)
     rows = zip(*(series_text(series) for _, series in named), strict=True)
     return Sheet([name for name, _ in named], enumerate(map(list, rows), 1))
 
 
-def find_table(content: Content, sheet: str | None, notes: list[str]) -> Sheet:
+def find_table(content: Content, notes: list[str]) -> Sheet:
     """Find the table in a file, past any titles, empty rows and empty margins."""
     path, workbook = content.path, content.suffix in WORKBOOKS
-    lines = enumerate(workbook_rows(content, sheet), 1) if workbook else text_rows(content)
+    lines = enumerate(workbook_rows(content), 1) if workbook else text_rows(content)
     stripped = ((line, list(map(str.strip, cells))) for line, cells in lines)
     rows = (row for row in stripped if any(row[1]))
     sample = list(islice(rows, SAMPLE_ROWS))

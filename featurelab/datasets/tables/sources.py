@@ -5,6 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
 from featurelab.base.errors import InputError
@@ -41,7 +42,9 @@ def read_frame(source: Source, sheet: str | None, transpose: bool, notes: list[s
     """Read a table with a sample in each row; with `transpose`, from one in each column."""
     path = source_path(source)
     if hasattr(source, "columns"):
-        named = named_series(source)
+        # Numbers that came along when the rows were sorted or filtered may be their ids.
+        index = source.index
+        named = named_series(source, index.is_unique and list(index) != list(range(len(index))))
         columns = [_from_series(series) for _, series in named]
         frame = Frame(path, [name for name, _ in named], columns, range(1, len(source) + 1), "row")
     elif path.suffix.lower() in PARQUET:
@@ -50,22 +53,33 @@ def read_frame(source: Source, sheet: str | None, transpose: bool, notes: list[s
         content = read_content(path, sheet)
         if content.data[:40].removeprefix(b"\xef\xbb\xbf").lstrip(b'"').startswith(_GEO_STARTS):
             return _read_geo(content, notes)
-        frame = _read_arff(content) if content.suffix == ".arff" else _read(content, sheet, notes)
+        frame = _read_arff(content) if content.suffix == ".arff" else _read(content, notes)
     return frame.transposed(notes) if transpose else frame
 
 
-def _read(content: Content, sheet: str | None, notes: list[str]) -> Frame:
+def _read(content: Content, notes: list[str]) -> Frame:
     if content.suffix not in WORKBOOKS and (clean := clean_columns(content)):
         names, columns = clean
         return Frame(content.path, names, columns, range(2, len(columns[0]) + 2))
-    return Frame.from_rows(content.path, *find_table(content, sheet, notes))
+    return Frame.from_rows(content.path, *find_table(content, notes))
 
 
 def _from_series(series: "Series") -> Cells:
     if series.dtype.kind in "iuf":
-        return pa.array(series, from_pandas=True)
+        return pa.array(
+            series.to_numpy(float, na_value=np.nan) if series.hasnans else series.to_numpy()
+        )
     cells = pa.array(series_text(series), pa.string())
     return cells.dictionary_encode() if series.dtype.name == "category" else cells
+
+
+def _from_arrow(column: pa.ChunkedArray) -> Cells:
+    if holds_numbers(column):
+        return column
+    if column.type in (pa.string(), pa.large_string()):
+        return column.cast(pa.string())
+    cells = pa.array(as_text(column.to_pylist()), pa.string())
+    return cells.dictionary_encode() if pa.types.is_dictionary(column.type) else cells
 
 
 def _read_parquet(path: Path) -> Frame:
@@ -78,12 +92,7 @@ def _read_parquet(path: Path) -> Frame:
         size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
         limits.check_limit(path, size, limits.MAX_BYTES, "bytes once unpacked")
         table = file.read()
-        columns = [
-            column
-            if holds_numbers(column) or pa.types.is_string(column.type)
-            else pa.array(as_text(column.to_pylist()), pa.string())
-            for column in table.columns
-        ]
+        columns = list(map(_from_arrow, table.columns))
     if not table.num_rows:
         raise InputError(f"{path} has no rows; add some.")
     names = ["index" if name.startswith("__index_level_") else name for name in table.column_names]
@@ -119,7 +128,7 @@ def _read_geo(content: Content, notes: list[str]) -> Frame:
             "the counts of a sequencing series are in its supplementary files."
         )
     body = data[data.index(b"\n", begin) + 1 : data.rindex(b"\n", 0, end) + 1]
-    frame = _read(content._replace(data=body), None, notes).transposed(notes)
+    frame = _read(content._replace(data=body), notes).transposed(notes)
     notes.append(Note("Read a GEO series matrix, with a sample in each column."))
 
     n_samples = len(frame.places)

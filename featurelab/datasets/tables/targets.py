@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -30,17 +29,15 @@ class Target:
     values : ndarray of shape (n_labelled,)
     rows : ndarray of shape (n_labelled,)
         The rows that have a label.
+    codes : ndarray of shape (n_labelled,)
+        The distinct values, numbered from 0; if they are numbers, in their order.
     """
 
     name: str
     task: Task
     values: np.ndarray
     rows: np.ndarray
-
-    @cached_property
-    def codes(self) -> np.ndarray:
-        """Each row's place among the sorted distinct values."""
-        return np.searchsorted(np.unique(self.values), self.values)
+    codes: np.ndarray
 
 
 def choose_target(frame: Frame, name: str | None) -> int | None:
@@ -70,13 +67,15 @@ def read_target(
         numbers = _without_codes(numbers, task, name, where, notes)
         rows = np.flatnonzero(~np.isnan(numbers))
         values = numbers[rows]
+        codes = np.unique(values, return_inverse=True)[1]
         if (values == np.round(values)).all() and np.abs(values).max(initial=0) < 2**53:
             values = values.astype(int)
         elif task == "classification":  # scikit-learn takes no fractions for classes.
             values = values.astype(str)
     else:
         rows = np.flatnonzero(labels.codes >= 0)
-        values = np.array(labels.levels, dtype=str)[labels.codes[rows]]
+        codes = labels.codes[rows]
+        values = np.array(labels.levels, dtype=str)[codes]
         if labels.merged:
             notes.append(merging_note("labels", labels.merged))
 
@@ -86,7 +85,7 @@ def read_target(
     in_doubt = task == "auto" and values.dtype.kind == "i" and len(rows) and np.ptp(values) > 2
     remedy = f" If that is wrong, give --task {other}." if in_doubt else ""
     notes.append(Note(f"The target is {name!r}, read as {reading}.{remedy}"))
-    return Target(name, decided, values, rows)
+    return Target(name, decided, values, rows, codes)
 
 
 def parse_target(

@@ -13,14 +13,14 @@ from featurelab.datasets.tables.columns import as_text, some
 from featurelab.datasets.tables.files import Content, reading
 
 
-def workbook_rows(content: Content, sheet: str | None) -> list[list[str]]:
+def workbook_rows(content: Content) -> list[list[str]]:
     """Return every row of the named worksheet, or else of the only one that holds a table."""
     path = content.path
     with reading(path, "Save it again as .xlsx."):
         if is_zipfile(BytesIO(content.data)):
             limits.check_unzipped(path, BytesIO(content.data), limits.MAX_EXCEL_BYTES)
         with CalamineWorkbook.from_filelike(BytesIO(content.data)) as book:
-            page = _choose_page(path, book, sheet)
+            page = _choose_page(path, book, content.sheet)
         limits.check_shape(path, (page.height, page.width), limits.MAX_TEXT_CELLS)
         rows = [as_text(row) for row in page.to_python(skip_empty_area=False)]
         if content.suffix in (".xlsx", ".xlsm"):
