@@ -16,7 +16,7 @@ def explain(
     paths: options.Scans,
     out: Annotated[Path, Option(help="Folder for the overlays and explanations.csv.")],
     method: Annotated[
-        str, Option(help="gradcam, occlusion, or auto: Grad-CAM where there is a gradient.")
+        str, Option(help="attention, gradcam, occlusion, or auto: the first that works.")
     ] = "auto",
     label: Annotated[
         str | None, Option("--class", help="Class to explain. Default: the predicted one.")

@@ -8,26 +8,34 @@ from featurelab.export.predictor import Predictor
 
 _CELLS = 12
 _WINDOW_CELLS = 3
-_NOISE = 1e-6  # A smaller change of a float32 probability is rounding.
+_NOISE = 1e-6  # A smaller change, for its size, is float32's rounding.
 
 
 def occlusion_map(predictor: Predictor, pixels: NDArray, code: int) -> NDArray[np.float32]:
-    """Return, for each pixel, the mean fall in a class's probability when it is covered.
+    """Return, for each pixel, the mean fall in a probability or quantity when it is covered.
 
     A window is filled with the median of its surroundings, which erases what is in it and leaves
     an empty background as it was. A fixed grey would be a new object there.
     """
-    before = predictor.predict_proba([pixels])[0, code]
+    before = _outputs(predictor, [pixels])[0, code]
     falls, counts = np.zeros((2, _CELLS, _CELLS), np.float32)
     rows, columns = map(_windows, pixels.shape[:2])
     for top, down in enumerate(rows):
         covered = [_cover(pixels, down, across) for across in columns]
-        for left, after in enumerate(predictor.predict_proba(covered)[:, code]):
+        for left, after in enumerate(_outputs(predictor, covered)[:, code]):
             cells = np.s_[top : top + _WINDOW_CELLS, left : left + _WINDOW_CELLS]
-            falls[cells] += before - after if abs(before - after) > _NOISE else 0
+            falls[cells] += (
+                before - after if abs(before - after) > _NOISE * max(1, abs(before)) else 0
+            )
             counts[cells] += 1
     grid = Image.fromarray(falls / counts)
     return np.asarray(grid.resize(pixels.shape[1::-1], Image.Resampling.BILINEAR))
+
+
+def _outputs(predictor: Predictor, images: list[NDArray]) -> NDArray:
+    """Return the probabilities or quantities, even where covering makes an image unfamiliar."""
+    answers = predictor.answer(images)
+    return answers.predictions[:, None] if answers.probabilities is None else answers.probabilities
 
 
 def _windows(length: int) -> list[slice]:

@@ -18,13 +18,16 @@ from featurelab.base.spreadsheet import write_csv
 from featurelab.datasets.scans.images import ImageSet
 from featurelab.datasets.scans.names import without_suffix
 from featurelab.datasets.scans.references import ImageRef
-from featurelab.explain.explainer import Explainer, Explanation
+from featurelab.explain.explainer import Explainer, explain_each
+from featurelab.explain.explanation import Explanation
 from featurelab.explain.masks import Masks, Overlap, heat_in_mask
+from featurelab.export.predictor import OK
 
 TABLE = "explanations.csv"
 _HEADER = (
     *("file", "overlay", "predicted", "explained", "probability", "method", "flat"),
     *("peak_row", "peak_column", "heat_in_mask", "blob_in_mask", "mask_area"),
+    *("peak_in_mask", "status"),
 )
 _OPACITY = 0.65
 _OUTLINE = (0, 255, 255)
@@ -61,10 +64,14 @@ class Summary:
     images: int = 0
     flat: int = 0
     overlaps: list[Overlap] = field(default_factory=list)
+    hits: int = 0
+    unanswered: int = 0
 
     def sentences(self) -> list[str]:
         """Return the findings as sentences for the user."""
         lines = [f"Wrote {self.images:,} overlay(s) and {self.table}."]
+        if self.unanswered:
+            lines.append(f"{self.unanswered:,} image(s) get no answer; the status column says why.")
         if self.flat:
             lines.append(f"{self.flat:,} map(s) are flat: no region stands out for the class.")
         if self.overlaps:
@@ -73,7 +80,8 @@ class Summary:
             lines.append(
                 f"On average {heat:.1%} of the heat is inside the mask, against {blob:.1%} for a "
                 f"centred blob and {area:.1%} for even heat. The map beats the blob on {wins:,} of "
-                f"the {len(self.overlaps):,} image(s) measured."
+                f"the {len(self.overlaps):,} image(s) measured, and its hottest point is inside on "
+                f"{self.hits:,}."
             )
         return lines
 
@@ -118,13 +126,17 @@ def write_explanations(
         tempfile.TemporaryDirectory(".part", ".", nearest) as staging,
         progress_bar("explain", len(found), verbose) as advance,
     ):
-        for number, image in enumerate(found.images, 1):
-            explanation = explainer.explain(image, label)
+        jobs = ((image, label) for image in found.images)
+        explanations = explain_each(explainer.explain, jobs, explainer.predictor.n_jobs)
+        for row, (image, explanation) in enumerate(zip(found.images, explanations, strict=True)):
             mask = finder.find(image, explanation.heat.shape)
             overlap = None if mask is None else heat_in_mask(explanation.heat, mask)
-            name = _overlay_name(number, image)
+            name = _overlay_name(row + 1, image)
             draw_overlay(explanation, mask).save(Path(staging, name), compress_level=1)
-            rows.append([image.name, name, *_cells(explanation, overlap)])
+            hit = bool(mask[explanation.peak]) if mask is not None and overlap else None
+            rows.append([image.name, name, *_cells(explanation, overlap, hit)])
+            summary.hits += bool(hit)
+            summary.unanswered += explanation.status != OK
             summary.flat += explanation.flat
             summary.overlaps += [overlap] if overlap else []
             advance(1)
@@ -142,13 +154,14 @@ def _overlay_name(number: int, image: ImageRef) -> str:
     return f"{number:04}_{stem}{part}_heat.png"
 
 
-def _cells(explanation: Explanation, overlap: Overlap | None) -> list[Any]:
+def _cells(explanation: Explanation, overlap: Overlap | None, hit: bool | None) -> list[Any]:
     return [
-        explanation.predicted,
-        explanation.label,
-        f"{explanation.probability:.6f}",
+        *("" if each is None else each for each in (explanation.predicted, explanation.label)),
+        "" if explanation.probability is None else f"{explanation.probability:.6f}",
         explanation.method,
         str(explanation.flat).lower(),
         *(explanation.peak or [""] * 2),
         *([f"{share:.6f}" for share in overlap] if overlap else [""] * 3),
+        "" if hit is None else str(hit).lower(),
+        explanation.status,
     ]

@@ -6,9 +6,6 @@ from PIL import Image
 
 from featurelab.datasets.scans.preprocessing import Preprocessing, head_box
 
-# Early stages answer to every edge. Averaged over a cell, the two sides of an edge cancel.
-_MAX_CELLS = 16
-
 
 def place(grid: NDArray, pixels: NDArray, preprocessing: Preprocessing) -> NDArray[np.float32]:
     """Lay `grid` over the image, undoing padding, resizing and cropping.
@@ -20,10 +17,8 @@ def place(grid: NDArray, pixels: NDArray, preprocessing: Preprocessing) -> NDArr
 
     white = Preprocessing(preprocessing.size).apply(np.full((height, width), 255, np.uint8))
     unpadded = np.array(Image.fromarray(white).getbbox()) / preprocessing.size
-    columns, rows = (min(side, _MAX_CELLS) for side in grid.shape[::-1])
     cells = Image.fromarray(grid.astype(np.float32))
-    cells = cells.resize((columns, rows), Image.Resampling.BILINEAR)
-    box = tuple(unpadded * [columns, rows, columns, rows])
+    box = tuple(unpadded * (2 * cells.size))
 
     enlarged = np.asarray(cells.resize((width, height), Image.Resampling.BILINEAR, box))
     placed = np.full(pixels.shape[:2], enlarged.min())
