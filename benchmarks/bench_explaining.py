@@ -1,82 +1,71 @@
-"""Heat inside tumour masks, beside a centred blob, on patients that the model never saw."""
+"""How often the hottest point lies inside the tumour, on patients that the model never saw.
+
+    python -m benchmarks explaining [figshare] [lgg]
+
+Each fold fits the default recipe. Maps are for the true class. Grad-CAM through the attention head
+takes half a second a slice, so it gets every twelfth, and so does attention in the row beside it.
+Grad-CAM on averaged maps gets every third.
+"""
+
+import sys
+from collections import defaultdict
 
 import numpy as np
-from sklearn.decomposition import PCA
-from sklearn.feature_selection import SelectKBest
+from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-from benchmarks.bench_deployment import b0
-from benchmarks.bench_finetuning import network, protocol
 from benchmarks.harness import DATA, print_table
 from featurelab import fit, load_images
+from featurelab.base.cache.locations import default_store
 from featurelab.classifiers import make_classifier
-from featurelab.datasets import find_images
-from featurelab.explain import Explainer, heat_in_mask
-from featurelab.explain.masks import Masks
+from featurelab.explain import explain_images, heat_in_mask
+from featurelab.extractors import AttentionExtractor
+from featurelab.studies import load_recipe
+
+SAMPLED = 12
+OPTIONS = {"figshare": {"masks": DATA / "figshare_masks"}, "lgg": {"classes": "tumour"}}
 
 
-def frozen():
-    steps = SelectKBest(k=256), StandardScaler(), PCA(0.99), make_classifier("cubic_svm")
-    return make_pipeline(b0(layers="all"), *steps)
+def folds(data):
+    if data.folds is None:
+        return StratifiedGroupKFold(5).split(data.target, data.target, data.groups)
+    held_out = (np.asarray(data.folds) == fold for fold in np.unique(data.folds))
+    return ((np.flatnonzero(~test), np.flatnonzero(test)) for test in held_out)
 
 
-def masked_slices(data):
-    """Return the six Figshare slices that have masks, and their rows in `data`."""
-    masked = find_images(DATA / "formats" / "mat").images
-    row_of = {image.path.stem: row for row, image in enumerate(data.images)}
-    return masked, np.array([row_of[image.path.stem] for image in masked])
+def measure(explanation, mask):
+    """Return whether the peak and the centre hit, and the shares of heat. A flat map misses."""
+    centre = mask[tuple(np.array(mask.shape) // 2)]
+    if explanation.flat:
+        return [False, centre, 0, 0, mask.mean(), True]
+    return [mask[explanation.peak], centre, *heat_in_mask(explanation.heat, mask), False]
 
 
-def tuned_types():
-    """Yield each fold's fine-tuned network, and the masked slices that it holds out."""
-    data, groups, splits = protocol("labels")
-    masked, rows = masked_slices(data)
-    for train, test in splits.values():
-        if (own := np.isin(rows, test)).any():
-            model = fit(network(), data.images[train], data.target[train], groups[train])
-            yield model, masked[own], data.target[rows[own]]
-
-
-def tumour_types():
-    """Yield one frozen model, and the masked slices with their classes."""
-    data = load_images(DATA / "figshare")
-    masked, rows = masked_slices(data)
-    train = ~np.isin(data.groups, data.groups[rows])
-    yield fit(frozen(), data.images[train], data.target[train]), masked, data.target[rows]
-
-
-def tumour_presence():
-    """Yield, for each BraTS case, a model of the other two and every eighth slice with tumour."""
-    data = load_images(DATA / "brats", classes="tumour", series="flair")
-    for case in np.unique(data.groups):
-        own = data.groups == case
-        test = np.flatnonzero(own & (data.target == "tumour"))[::8]
-        model = fit(frozen(), data.images[~own], data.target[~own])
-        yield model, data.images[test], data.target[test]
-
-
-def rows(task, trials):
-    trials, masks = list(trials), Masks()
-    for method in "gradcam", "occlusion":
-        results = []
-        for model, images, labels in trials:
-            explainer = Explainer(model, method)
-            for image, label in zip(images, labels, strict=True):
-                heat = explainer.explain(image, label).heat
-                results.append(heat_in_mask(heat, masks.find(image, heat.shape)))
-        measured = 100 * np.array(list(filter(None, results)))
-        wins = (measured[:, 0] > measured[:, 1]).sum()
-        yield task, method, len(results), results.count(None), *measured.mean(axis=0), wins
+def rows(name):
+    store, results = default_store(), defaultdict(list)
+    data = load_images(DATA / name, store=store, **OPTIONS[name])
+    for train, test in folds(data):
+        masks = {row: mask for row in test if (mask := data.mask(row)) is not None and mask.any()}
+        marked = np.array(list(masks))
+        averaging = AttentionExtractor(store=store, pooling="avg"), make_classifier("cubic_svm")
+        default, averaged = (
+            fit(model, data.images[train], data.target[train], data.groups[train])
+            for model in (load_recipe("default").pipeline(store=store), make_pipeline(*averaging))
+        )
+        trials = {
+            "attention": (default, "attention", marked),
+            "Grad-CAM, averaged maps and a cubic SVM": (averaged, "gradcam", marked[::3]),
+            "attention, sampled": (default, "attention", marked[::SAMPLED]),
+            "Grad-CAM, same model and sample": (default, "gradcam", marked[::SAMPLED]),
+        }
+        for title, (model, method, chosen) in trials.items():
+            maps = explain_images(model, data.images[chosen], data.target[chosen], method)
+            results[title] += map(measure, maps, map(masks.get, chosen))
+    for title, measured in results.items():
+        yield name, title, len(measured), *100 * np.mean(measured, axis=0)
 
 
 if __name__ == "__main__":
-    shares = "heat in mask, %", "centred blob, %", "mask area, %"
-    print_table(
-        ["task", "method", "slices", "flat", *shares, "beats the blob"],
-        [
-            *rows("Figshare type, fine-tuned", tuned_types()),
-            *rows("Figshare type, frozen", tumour_types()),
-            *rows("BraTS presence, frozen", tumour_presence()),
-        ],
-    )
+    shares = "peak in mask", "centre in mask", "heat in mask", "centred blob's", "mask area", "flat"
+    header = ["data", "method", "slices", *(f"{share}, %" for share in shares)]
+    print_table(header, (row for name in sys.argv[1:] or OPTIONS for row in rows(name)))

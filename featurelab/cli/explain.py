@@ -10,7 +10,7 @@ from featurelab.cli import options
 from featurelab.datasets.scans.options import ScanOptions
 
 
-@options.scan_options(*options.READING)
+@options.scan_options(*options.READING, "masks")
 def explain(
     model: Annotated[Path, Argument(metavar="RUN_DIR", help="A run's folder, or a model.onnx.")],
     paths: options.Scans,
@@ -21,10 +21,6 @@ def explain(
     label: Annotated[
         str | None, Option("--class", help="Class to explain. Default: the predicted one.")
     ] = None,
-    masks: Annotated[
-        Path | None,
-        Option(help="Folder of tumour masks named like the scans. Default: in or beside each."),
-    ] = None,
     jobs: options.Jobs = None,
     *,
     scans: ScanOptions,
@@ -33,10 +29,8 @@ def explain(
     from featurelab.explain import Explainer, write_explanations
 
     explainer = Explainer(model, method, jobs)
-    found = options.find(paths, scans)
+    found = options.find(paths, scans, explainer.predictor.layout)
     if method == "auto" and explainer.method == "occlusion":
         echo("This model has no gradient for Grad-CAM, so the maps come from occlusion.", err=True)
-    summary = write_explanations(
-        explainer, found, out, label=label, masks=masks, verbose=sys.stderr.isatty()
-    )
+    summary = write_explanations(explainer, found, out, label=label, verbose=sys.stderr.isatty())
     echo("\n".join(summary.sentences()))

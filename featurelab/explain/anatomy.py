@@ -34,13 +34,13 @@ class Tap:
 
 @dataclass(frozen=True)
 class AttentionTap:
-    """The tensors that `featurelab.extractors.attention.graph` names, and their graph's input."""
+    """A graph's input, and its tensors that `featurelab.extractors.attention.graph` names."""
 
+    source: str
     map: str
     weights: str
     values: str
     pooled: str
-    source: str
 
 
 class Anatomy:
@@ -75,12 +75,7 @@ class Anatomy:
                 self._needed.update(node.input)
 
         found = (_ATTENTION.fullmatch(name) for name in self._makers if name in self._needed)
-        self.attention = [
-            AttentionTap(
-                *(m[1] + end for end in ("map", "weights", "values")), m[0], self._sources[m[0]]
-            )
-            for m in filter(None, found)
-        ]
+        self.attention = [self._attention_tap(match[1]) for match in found if match]
         self.taps = self._find_taps() if is_quantity or self.scores != output else []
 
     def beside(self, entries: list[str]) -> list[str]:
@@ -97,6 +92,10 @@ class Anatomy:
             if origin := next(filter(None, map(origins.get, node.input)), None):
                 origins.update(dict.fromkeys(node.output, origin))
         return origins
+
+    def _attention_tap(self, prefix: str) -> AttentionTap:
+        names = (prefix + end for end in ("map", "weights", "values", "pooled"))
+        return AttentionTap(self._sources[prefix + "map"], *names)
 
     def _find_taps(self) -> list[Tap]:
         attended = {tap.pooled: tap.map for tap in self.attention}

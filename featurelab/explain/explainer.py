@@ -16,6 +16,7 @@ from featurelab.explain.explanation import Explanation, as_heat, class_code
 from featurelab.explain.methods import METHODS, choose_probe, refusal
 from featurelab.explain.occlusion import occlusion_map
 from featurelab.explain.placing import place
+from featurelab.export.image_input import in_layout
 from featurelab.export.metadata import image_input
 from featurelab.export.model_file import read_model
 from featurelab.export.predictor import OK, Predictor
@@ -81,6 +82,7 @@ class Explainer:
         label : class label, optional
             By default, the predicted class. An image that gets none then has a flat map.
         """
+        (image,) = in_layout([image], self.predictor.layout)
         pixels, classes = read_pixels(image), self.predictor.classes_.tolist()
         answers = self.predictor.answer([pixels])
         status = str(answers.status[0])

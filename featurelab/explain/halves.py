@@ -41,9 +41,7 @@ class Halves:
         `changed` holds each variant's values of some entries. The others stay as in `tensors`.
         """
         count = len(next(iter(changed.values())))
-        held = {
-            name: tensors[name].repeat(count, 0) for name in self.entries if name not in changed
-        }
+        held = {name: tensors[name].repeat(count, 0) for name in self.entries - changed.keys()}
         scores = self._head.run(None, held | changed)[0].astype(np.float64)
         lead = scores[..., code]
         if scores.shape[-1] > 1:  # A softmax ignores what all scores share.

@@ -18,15 +18,14 @@ def occlusion_map(predictor: Predictor, pixels: NDArray, code: int) -> NDArray[n
     an empty background as it was. A fixed grey would be a new object there.
     """
     before = _outputs(predictor, [pixels])[0, code]
+    noise = _NOISE * max(1, abs(before))
     falls, counts = np.zeros((2, _CELLS, _CELLS), np.float32)
     rows, columns = map(_windows, pixels.shape[:2])
     for top, down in enumerate(rows):
         covered = [_cover(pixels, down, across) for across in columns]
         for left, after in enumerate(_outputs(predictor, covered)[:, code]):
             cells = np.s_[top : top + _WINDOW_CELLS, left : left + _WINDOW_CELLS]
-            falls[cells] += (
-                before - after if abs(before - after) > _NOISE * max(1, abs(before)) else 0
-            )
+            falls[cells] += before - after if abs(before - after) > noise else 0
             counts[cells] += 1
     grid = Image.fromarray(falls / counts)
     return np.asarray(grid.resize(pixels.shape[1::-1], Image.Resampling.BILINEAR))

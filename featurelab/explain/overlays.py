@@ -20,7 +20,7 @@ from featurelab.datasets.scans.names import without_suffix
 from featurelab.datasets.scans.references import ImageRef
 from featurelab.explain.explainer import Explainer, explain_each
 from featurelab.explain.explanation import Explanation
-from featurelab.explain.masks import Masks, Overlap, heat_in_mask
+from featurelab.explain.masks import Overlap, heat_in_mask
 from featurelab.export.predictor import OK
 
 TABLE = "explanations.csv"
@@ -116,7 +116,7 @@ def write_explanations(
     -------
     Summary
     """
-    out, finder = Path(out), Masks(masks)
+    out, found = Path(out), found.with_masks(masks)
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file; give a folder for the overlays.")
     summary, rows = Summary(out / TABLE, len(found)), []
@@ -129,7 +129,7 @@ def write_explanations(
         jobs = ((image, label) for image in found.images)
         explanations = explain_each(explainer.explain, jobs, explainer.predictor.n_jobs)
         for row, (image, explanation) in enumerate(zip(found.images, explanations, strict=True)):
-            mask = finder.find(image, explanation.heat.shape)
+            mask = found.mask(row)
             overlap = None if mask is None else heat_in_mask(explanation.heat, mask)
             name = _overlay_name(row + 1, image)
             draw_overlay(explanation, mask).save(Path(staging, name), compress_level=1)

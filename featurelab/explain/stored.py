@@ -96,9 +96,8 @@ class _StoredInputs(ModelInputs):
         extraction, parts = extractor.extraction_, []
         for index, block in enumerate(extraction.blocks):
             pool, shape = Graph(), ["batch", block.shape[2], *block.shape[:2]]
-            features = extraction.add_features(
-                pool, pool.input("x", TensorProto.FLOAT, shape), index
-            )
+            pool.input("maps", TensorProto.FLOAT, shape)
+            features = extraction.add_features(pool, "maps", index)
             pool.output("features", features, [extraction.widths[index]])
             maps = graph.input(f"{name}_stage{block.stage}", TensorProto.FLOAT, shape)
             parts.append(graph.embed(pool.finish(), maps))
@@ -132,10 +131,8 @@ class _StoredModel:
         last = pipeline_steps(pipeline)[-1][1]
         self._metadata = Metadata(np.asarray(last.classes_).tolist() if is_classifier(last) else [])
         if self.inputs.steps:
-            outputs = {
-                self._metadata.output: output.values,
-                DECISION: output.decision or output.values,
-            }
+            decision = output.decision or output.values
+            outputs = {self._metadata.output: output.values, DECISION: decision}
             for name, tensor in outputs.items():
                 graph.output(name, tensor, [len(self._metadata.classes) or 1])
             content = graph.finish().SerializeToString()
@@ -149,7 +146,7 @@ class _StoredModel:
         code = best if label is None else class_code(label, classes)
         grids = self.probe.evidence(tensors, code)
         placed = [place(grid, pixels, self.inputs.steps[source]) for source, grid in grids]
-        answer = (
-            (classes[best], classes[code], values[code]) if classes else (values[0], None, None)
-        )
-        return Explanation(pixels, as_heat(np.sum(placed, axis=0)), *answer, self.probe.name)
+        heat, method = as_heat(np.sum(placed, axis=0)), self.probe.name
+        if not classes:
+            return Explanation(pixels, heat, values[0], None, None, method)
+        return Explanation(pixels, heat, classes[best], classes[code], values[code], method)

@@ -50,8 +50,9 @@ def test_writes_overlays_and_a_table(name, method, explain, tmp_path):
         red, _, blue = np.moveaxis(np.asarray(Image.open(out / row["overlay"])), 2, 0)
         peak = int(row["peak_row"]), int(row["peak_column"])
         assert red.shape == (64, 64)
-        assert abs(int(red[peak]) - blue[peak]) > 100
+        assert abs(int(red[peak]) - int(blue[peak])) > 100
         assert float(row["heat_in_mask"]) > 3 * float(row["mask_area"])
+        assert row["status"] == "ok"
     assert rows[2]["peak_row"] == rows[2]["heat_in_mask"] == ""
     assert "1 map(s) are flat" in result.stdout
     assert "centred blob" in result.stdout
@@ -59,7 +60,7 @@ def test_writes_overlays_and_a_table(name, method, explain, tmp_path):
 
 
 def test_a_fault_leaves_nothing_behind(explain, tmp_path):
-    Image.new("L", (9, 9)).save(tmp_path / "scans" / "blank_mask.png")
+    Image.new("L", (9, 30), 1).save(tmp_path / "scans" / "blank_mask.png")
     with pytest.raises(ValueError, match=r"blank_mask\.png"):
         explain()
     assert {path.name for path in tmp_path.iterdir()} == {"run", "scans"}

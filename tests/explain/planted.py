@@ -23,7 +23,7 @@ def planted(count=60, shape=(64, 64), seed=0, side=14):
 
 def reduced(extractor, name="cubic_svm"):
     steps = SelectKBest(k=8), StandardScaler(), PCA(4)
-    return make_pipeline(extractor, *steps, make_classifier(name))
+    return make_pipeline(extractor, *steps, make_classifier(name, scaling="shared"))
 
 
 def assert_points_at(explanation, mask, slack=4):

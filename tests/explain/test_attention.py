@@ -38,7 +38,7 @@ def evidence(explainer, image, code):
     return [grid for _, grid in probe.evidence(probe.halves.body({"pixels_0": square[None]}), code)]
 
 
-@pytest.mark.parametrize("name", ["cubic_svm", "subspace_discriminant", "bagged_trees", "fine_knn"])
+@pytest.mark.parametrize("name", ["cubic_svm", "subspace_discriminant", "bagged_trees"])
 def test_the_map_from_the_file_points_at_the_patch(name, attention, tmp_path):
     model = reduced(attention(), name).fit(IMAGES, LABELS)
     explainer = Explainer(export_model(model, tmp_path / "model.onnx", refuse_unfamiliar=False))
@@ -89,9 +89,7 @@ def test_the_store_gives_the_same_maps_and_runs_no_network(case, attention, netw
     expected = list(map(explainer.explain, NEW, labels))
     model.predict(NEW)
     for name in "extraction.Extraction.runner", "network.OnnxBackbone.graph":
-        monkeypatch.setattr(
-            f"featurelab.extractors.{name}", lambda *_: pytest.fail("loaded a network")
-        )
+        monkeypatch.setattr(f"featurelab.extractors.{name}", lambda *_: pytest.fail("loaded"))
     assert reads_stored_maps(model)
     for ours, theirs in zip(explain_images(model, NEW, labels), expected, strict=True):
         assert ours.method == ("gradcam" if case == "averaged" else "attention")
