@@ -3,6 +3,7 @@ from .bank import DEFAULT_BANK as DEFAULT_BANK
 from .bank import fit_bank as fit_bank
 from .bank import make_classifier as make_classifier
 from .discriminant import Discriminant as Discriminant
+from .mix import RankedMix as RankedMix
 from .neighbors import NearestNeighbors as NearestNeighbors
 from .networks import Logistic as Logistic
 from .networks import Network as Network

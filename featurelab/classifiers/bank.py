@@ -10,6 +10,7 @@ from featurelab.base.checks import check_choice
 from featurelab.base.errors import InputError
 from featurelab.base.threads import limit_threads, thread_count, worker_threads
 from featurelab.classifiers.discriminant import Discriminant
+from featurelab.classifiers.mix import RankedMix
 from featurelab.classifiers.neighbors import NearestNeighbors
 from featurelab.classifiers.networks import Logistic, Network
 from featurelab.classifiers.svm import KernelSVM
@@ -31,6 +32,7 @@ _PRESETS: dict[str, Callable[[], Member]] = {
     "gaussian_svm": partial(KernelSVM, "rbf"),
     "fine_knn": NearestNeighbors,
     "logistic": Logistic,
+    "ranked_mix": RankedMix,
     "dense_head": partial(
         Network, (3072, 512, 256, 128, 64), learning_rate_init=1e-4, batch_size=128, max_iter=50
     ),

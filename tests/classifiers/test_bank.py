@@ -30,7 +30,7 @@ def planted(n_rows=400, n_classes=3, **options):
 @pytest.mark.parametrize("name", [name for name in CLASSIFIERS if name not in VARIANTS])
 def test_passes_the_estimator_checks(name):
     model = make_classifier(name)
-    if name.endswith("trees"):
+    if name.endswith(("trees", "mix")):
         model.set_params(n_estimators=5)
     # As for scikit-learn's own SVC and forests: float32 and random draws rule out seven digits.
     inexact = {"check_sample_weight_equivalence_on_dense_data": "tested below, more loosely"}
@@ -129,3 +129,14 @@ def test_many_classes_take_little_memory(name):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 200e6
+
+
+@pytest.mark.parametrize("small_rows", [1000, 0])
+def test_the_mix_shrugs_off_skew_and_a_code_for_missing(small_rows):
+    X, y = planted(200, 2, class_sep=1)
+    model = make_classifier("ranked_mix", n_estimators=20, small_rows=small_rows)
+    clean = model.fit(X[:120], y[:120]).predict(X[120:])
+    X = np.exp(2 * X)
+    X[np.arange(12) * 9, np.arange(12)] = -9999
+    assert np.mean(model.fit(X[:120], y[:120]).predict(X[120:]) == clean) >= 0.95
+    assert len(model.estimators_) == (3 if small_rows else 2)

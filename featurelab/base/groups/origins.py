@@ -88,8 +88,6 @@ def mark(
     memorised : array-like of bool, of shape (n_images,), default=None
         Which images the extractor was trained on.
     """
-    if np.asarray(groups).dtype == bool:  # The old signature, until its callers have moved.
-        groups, memorised = None, groups
     names, seen = np.full(len(features), None), np.zeros(len(features), bool)
     if groups is not None:
         names[:] = groups
