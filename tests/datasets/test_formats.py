@@ -229,6 +229,8 @@ def test_huge_or_odd_volumes_are_refused(tmp_path):
     )
     with pytest.raises(InputError, match=r"100,000 slices.*aspect.*6,000 volumes"):
         find_images(tmp_path)
+    with pytest.raises(InputError, match="aspect"):
+        read_pixels(tmp_path / "thin.dcm")
 
 
 def test_arrays():

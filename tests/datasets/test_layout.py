@@ -123,6 +123,15 @@ def test_a_format_1_model_gets_its_old_pictures_or_the_upgrade_step(root, tmp_pa
         assert first.key != content_key(hash_file(first.path), first.index, first.window)
 
 
+def test_a_padding_value_stops_a_format_1_model_only_where_it_is_used(root):
+    data = scans.dicom(scans.deep(0))
+    data.add_new("PixelPaddingValue", "US", 60000)
+    assert len(find_images(scans.write(root / "a.dcm", data), layout=FORMAT_1)) == 1
+    data.PixelPaddingValue = int(scans.deep(0).max())
+    with pytest.raises(InputError, match="Train it again"):
+        find_images([root / "a", scans.write(root / "a.dcm", data)], layout=FORMAT_1)
+
+
 @pytest.mark.parametrize("deep", [False, True])
 def test_numbered_pictures_in_a_patient_s_folder_are_a_stack(tmp_path, deep):
     for seed, folder in enumerate(["no/p1", "no/p2", "yes/p3"]):

@@ -15,7 +15,7 @@ NAMES = {
     "t2": "T2|t2_tse_tra|eT2W_TSE|sub-01_T2w|T2 post",
     "flair": "t2_tirm_tra_dark-fluid|T2 FLAIR|flair|t2f|FLAIR +C|flair_to_t1|t2_spc_da-fl_sag",
     "t2star": "T2*|Ax T2* GRE|sub-01_T2starw|t2_fl2d_tra_hemo|T2W_FFE",
-    "": "scan|patient12|T1 pre and post|t1_t2_ratio|pd+t2_tse|T12",
+    "": "scan|patient12|T1 pre and post|t1_t2_ratio|pd+t2_tse|T12|ST1|PD_017",
 }
 
 

@@ -103,7 +103,10 @@ _slots_lock = threading.Lock()
 
 def _recent_slots() -> Callable[[Hashable], _Slot]:
     """Keep places for a few recent volumes."""
-    slots = lru_cache(maxsize=3)(lambda key: (threading.Lock(), []))
+
+    @lru_cache(maxsize=3)
+    def slots(key: Hashable) -> _Slot:
+        return threading.Lock(), []
 
     def slot(key: Hashable) -> _Slot:
         with _slots_lock:

@@ -1,9 +1,11 @@
 """Each image's class, from the sheet, its header, its mask or its folder."""
 
+import warnings
 from collections.abc import Sequence
 
 from featurelab.base.errors import InputError
 from featurelab.base.notes import Note
+from featurelab.base.threads import worker_threads
 from featurelab.datasets.scans.formats.common import VOLUME_FORMATS
 from featurelab.datasets.scans.guessing import folders_are_patients
 from featurelab.datasets.scans.labels import SheetRow
@@ -74,11 +76,16 @@ def _are_cases(slices: Sequence[Slice], places: Sequence[Place]) -> bool:
 
 
 def _tumour_presence(slices: Sequence[Slice], masks: Masks) -> list[str]:
-    found = ((item, masks.of_volume(item, item.assembly)) for item in slices)
-    classes = [
-        "" if mask is None else "tumour" if mask[item.place].any() else "no_tumour"
-        for item, mask in found
-    ]
+
+    def presence(item: Slice) -> str:
+        mask = masks.of_volume(item, item.assembly)
+        return "" if mask is None else "tumour" if mask[item.place].any() else "no_tumour"
+
+    # A volume's slices share one mask, which threads would each decode again.
+    jobs = None if all(len(item.volume.members) == 1 for item in slices) else 1
+    with warnings.catch_warnings(action="ignore"), worker_threads(jobs) as pool:
+        first = presence(slices[0])  # It pairs them all, which the threads then share.
+        classes = [first, *pool.map(presence, slices[1:])]
     if not any(classes):
         raise InputError(
             "No scan has a mask of a lesion to tell tumour presence by; masks of the whole brain "

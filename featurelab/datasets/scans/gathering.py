@@ -16,7 +16,7 @@ from featurelab.datasets.scans.masks import Masks
 from featurelab.datasets.scans.names import stem_of
 from featurelab.datasets.scans.numbered import numbered_stacks
 from featurelab.datasets.scans.options import ScanOptions, parse_range, range_text
-from featurelab.datasets.scans.pairing import may_be_mask, split_masks
+from featurelab.datasets.scans.pairing import split_masks
 from featurelab.datasets.scans.sequences import find_sequence, in_series
 from featurelab.datasets.scans.stacks import Stack, make_stacks, series_key
 from featurelab.datasets.scans.survey import Slice, survey
@@ -42,6 +42,7 @@ class Gathering:
             trained.slices if trained and options.slices is None else options.slices
         )
         self._plane = trained.plane if trained else options.plane
+        self._stacks: list[Stack] = []
         self._borrowed: set[str] = set()  # Files that only complete the series of those given.
 
     def read(self, files: Files, roots: list[Path]) -> tuple[list[Stack], Masks]:
@@ -53,14 +54,9 @@ class Gathering:
             apart = {path.resolve() for path, _ in folder}
             files = [file for file in files if file[0].resolve() not in apart]
         with warnings.catch_warnings(action="ignore"):  # Decoders warn of every quirk.
-            headers = read_headers(files, self.log)
-            given = {header.name for header in headers}
-            beside = files_beside(lone)
-            headers += read_headers([file for file in beside if may_be_mask(file[0])], Log())
-            scans, masks = split_masks(headers)
-            scans = [header for header in scans if header.name in given]
-            self.log.skipped[MASKS] += [header.name for header in masks if header.name in given]
-            scans += self._rest_of_series(scans, lone, beside)
+            scans, masks = split_masks(read_headers(files, self.log))
+            self.log.skipped[MASKS] += [header.name for header in masks]
+            scans += self._rest_of_series(scans, lone)
         planes = self.trained.planes if self.trained else ()
         stacks = make_stacks(scans, self._plane, planes[0] if len(planes) == 1 else "axial")
         for stack in stacks:
@@ -69,8 +65,8 @@ class Gathering:
             except UnreadableImageError as error:  # Its sidecar.
                 self.log.unreadable[stack.name] = f"{error.path.name}: {error.reason}"
         stacks = [stack for stack in stacks if stack.name not in self.log.unreadable]
-        self.stacks = self._suitable(self._in_plane(self._chosen_series(stacks)))
-        return self.stacks, Masks(scans, masks, folder)
+        self._stacks = self._suitable(self._in_plane(self._chosen_series(stacks)))
+        return self._stacks, Masks(scans, masks, folder, lone)
 
     def survey(self, stacks: list[Stack]) -> tuple[list[Slice], np.ndarray]:
         """Decode the stacks, and return the slices to use with their signatures."""
@@ -98,19 +94,19 @@ class Gathering:
         Returns the images that remain, in order, each under its row in `items`.
         """
         stacked = self.trained is None or self.trained.picture_stacks
-        runs = numbered_stacks(self.stacks, folders) if stacked and folders else []
+        runs = numbered_stacks(self._stacks, folders) if stacked and folders else []
         rows = self._restack(items, runs) if runs else dict(enumerate(items))
         scaling = self.trained.scaling if self.trained else self._scaling(rows.values())
         readings: dict[tuple[Stack, bool], Reading] = {}
         images = {}
         for row, item in rows.items():
             if (key := (item.volume, item.deep)) not in readings:
-                readings[key] = _reading(item.volume, scaling if item.deep else "")
+                readings[key] = _reading(item.volume, scaling if item.deep else "", item.padded)
             images[row] = item._replace(window=None) if scaling == "slice" else item, readings[key]
         if self.trained:
             reasons = {reading: self._misfit(reading) for reading in readings.values()}
             left = [(item.name, reasons[read]) for item, read in images.values() if reasons[read]]
-            self._leave_out(left, everything=len(left) == len(images))
+            self._leave_out(left, everything=len(left) == len(images) or self.trained.reader == 1)
             return {r: image for r, image in images.items() if not reasons[image[1]]}, self.trained
         volumes = [stack for stack, deep in readings if deep and len(stack) > 1]
         sides = [min(s.grid.spacing * s.grid.shape) for s in volumes if s.grid and s.placed]
@@ -125,7 +121,7 @@ class Gathering:
             bool(runs),
         )
 
-    def _rest_of_series(self, scans: list[Header], lone: Files, beside: Files) -> list[Header]:
+    def _rest_of_series(self, scans: list[Header], lone: Files) -> list[Header]:
         """Find the files that a DICOM slice was scaled and counted with in training."""
         trained = self.trained
         if (
@@ -138,7 +134,8 @@ class Gathering:
         slices = [h for h in scans if h.name in names and series_key(h) != h.name]
         wanted = {(series_key(header), header.path.parent) for header in slices}
         folders, given = {header.path.parent for header in slices}, {h.path for h in scans}
-        near = [file for file in beside if file[0].parent in folders and file[0] not in given]
+        beside = files_beside([file for file in lone if file[0].parent in folders])
+        near = [file for file in beside if file[0] not in given]
         rest = [h for h in read_headers(near, Log()) if (series_key(h), h.path.parent) in wanted]
         self._borrowed = {header.name for header in rest}
         return rest
@@ -275,14 +272,14 @@ class Gathering:
         return "volume"
 
 
-def _reading(stack: Stack, scaling: str) -> Reading:
+def _reading(stack: Stack, scaling: str, padded: bool = False) -> Reading:
     count, depth, gaps = len(stack.members), 0.0, False
     if stack.grid and stack.placed and stack.header.slices == 1 < count:
         depth = float(count * stack.grid.spacing[0])
         last = max(member.header.instance for member in stack.members)
         gaps = not stack.even or (last > count and not stack.parted)
     lone = len(stack) == 1
-    changed = stack.changed or (scaling == "slice" and not lone)
+    changed = stack.changed or padded or (scaling == "slice" and not lone)
     if stack.header.format == "pictures" and stack.header.slices == 1:
         changed = scaling == "volume" and not lone
     scaling = "slice" if scaling and lone else scaling

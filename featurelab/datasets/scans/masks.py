@@ -1,6 +1,5 @@
 """Each image's lesion mask, on the image's own grid."""
 
-import warnings
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -10,12 +9,19 @@ from PIL import Image
 
 from featurelab.base.errors import InputError
 from featurelab.datasets.scans.assembly import Assembly, take_planes
-from featurelab.datasets.scans.discovery import Files, Log, list_files, read_headers
+from featurelab.datasets.scans.discovery import Files, Log, files_beside, list_files, read_headers
 from featurelab.datasets.scans.formats import decode, reading
 from featurelab.datasets.scans.formats.common import Header
 from featurelab.datasets.scans.geometry import NO_TURN, Grid, Turn, resample, turn_values
 from featurelab.datasets.scans.intensity import find_window
-from featurelab.datasets.scans.pairing import Match, match_masks, names_brain, names_lesion
+from featurelab.datasets.scans.pairing import (
+    Match,
+    match_masks,
+    may_be_mask,
+    names_brain,
+    names_lesion,
+    split_masks,
+)
 from featurelab.datasets.scans.stacks import Stack, make_stacks
 from featurelab.datasets.scans.survey import Slice
 
@@ -26,43 +32,46 @@ _MAX_LABELS = 16
 class Masks:
     """Pairs a data set's scans with masks. Nothing is read until a mask is asked for.
 
-    `masks` lie among the scans. A `folder` of masks, as its files, is used in their place.
+    `masks` lie among the scans, and more may lie beside the `lone` files that were named one by
+    one. A `folder` of masks, as its files, is used in place of both.
     """
 
     def __init__(
-        self, scans: Sequence[Header], masks: Sequence[Header], folder: Files | None = None
+        self, scans: Sequence[Header], masks: Sequence[Header], folder: Files | None, lone: Files
     ) -> None:
-        self._scans, self._among, self._folder = scans, masks, folder
-        self._chosen: dict[tuple[str, int], Stack | None] = {}
+        self._scans, self._among, self._folder, self._lone = scans, masks, folder, lone
+        self._chosen: dict[Stack | str, Stack | None] = {}
 
     def in_folder(self, folder: str | Path) -> "Masks":
         """Return the pairing of the same scans with the masks in a folder."""
-        return Masks(self._scans, (), list_files(Path(folder).expanduser(), Log()))
+        return Masks(self._scans, (), list_files(Path(folder).expanduser(), Log()), [])
 
     def of_slice(self, item: Slice) -> np.ndarray | None:
         """Return a boolean mask with the height and width of the image's pixels, or None."""
         if (volume := self.of_volume(item, item.assembly)) is None:
             return None
         plane = volume[item.place]
-        if plane.shape == item.shape[:2]:
-            return plane.copy()
-        return np.array(Image.fromarray(plane).resize(item.shape[1::-1], Image.Resampling.NEAREST))
+        height, width, _ = item.shape
+        return np.array(Image.fromarray(plane).resize((width, height), Image.Resampling.NEAREST))
 
     def of_volume(self, item: Slice, assembly: Assembly) -> np.ndarray | None:
         """Return the mask of `assembly.values()`, which is the slice's own or its stack's."""
-        with warnings.catch_warnings(action="ignore"):
-            if item.header.format == "figshare" and self._folder is None:
-                return _inside_figshare(item.header.path)
-            key = item.stack if item.volume.grid and self._are_volumes(item) else item.header.name
-            if (key, item.volume.number) not in self._chosen:
-                self._chosen[key, item.volume.number] = self._choose(item)
-            mask = self._chosen[key, item.volume.number]
-            return _on_grid(mask, item.header.name, item.shape, assembly) if mask else None
+        if item.header.format == "figshare" and self._folder is None:
+            return _inside_figshare(item.header.path)
+        name = item.header.name
+        choice = item.volume if self._are_volumes(name) else name
+        if choice not in self._chosen:
+            self._chosen[choice] = self._choose(item)
+        mask = self._chosen[choice]
+        return _on_grid(mask, name, item.shape, assembly) if mask else None
 
     @cached_property
     def _stacks(self) -> dict[str, Stack]:
-        masks, log = self._among, Log()
-        if self._folder is not None:
+        log = Log()
+        if self._folder is None:
+            beside = read_headers((f for f in files_beside(self._lone) if may_be_mask(f[0])), log)
+            masks = [*self._among, *(split_masks([*self._scans, *beside])[1] if beside else ())]
+        else:
             masks = read_headers(self._folder, log)
             log.check_readable(skip=False)
         return {stack.header.name: stack for stack in make_stacks(masks, "stored")}
@@ -72,9 +81,9 @@ class Masks:
         headers = [stack.header for stack in self._stacks.values()]
         return match_masks(self._scans, headers, apart=self._folder is not None)
 
-    def _are_volumes(self, item: Slice) -> bool:
+    def _are_volumes(self, name: str) -> bool:
         """Tell whether the masks in question serve the whole stack, so one choice does too."""
-        matches = self._matches.get(item.header.name, ())
+        matches = self._matches.get(name, ())
         return bool(matches) and all(self._stacks[match.mask.name].grid for match in matches)
 
     def _choose(self, item: Slice) -> Stack | None:
@@ -111,7 +120,8 @@ class Masks:
         values = whole.values()
         low, high = find_window(values)
         head = np.count_nonzero(values > low + 0.1 * (high - low)) / values.size
-        return _on_grid(mask, item.header.name, item.shape, whole).mean() > _BRAIN_SHARE * head > 0
+        share = _on_grid(mask, item.header.name, item.shape, whole).mean()
+        return bool(share > _BRAIN_SHARE * head > 0)
 
 
 def marked(values: np.ndarray, lossy: bool = False) -> np.ndarray:

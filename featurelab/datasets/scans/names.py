@@ -13,7 +13,7 @@ def word(pattern: str) -> re.Pattern[str]:
 
 
 SEQUENCE_CLASSES = ("t1", "t1ce", "t2", "flair")  # What `classes="sequence"` tells apart.
-_BEFORE = r"(?:[se]|ax|sag|cor|tra|[23]d)?"  # As in Philips's sT1W, or AxT1.
+_BEFORE = r"(?:[se](?=t[12]w)|ax|sag|cor|tra|[23]d)?"  # As in Philips's sT1W, or AxT1.
 _AGENT = r"gad(o|olinium|ovist|avist|obutrol|oterate)?|gd|dotarem|magnevist|prohance|multihance"
 _T1 = word(
     rf"{_BEFORE}t1(wi?|n)?(c|ce|gd|gado?|post|pre|flair|t?se|[23]d)?|mp2?.?rage|f?spgr|bravo"
@@ -27,7 +27,7 @@ _OTHERS = {
     "swi": word("swi|swip|swan|venobold"),
     "t2star": word(r"t2w?[-_ ]?(\*w?|starw?)|t2w?[-_ ](.*[-_ ])?(gre|ffe|fl2d|hemo)"),
     "stir": word("stir"),
-    "pd": word("pdw?"),
+    "pd": word("pdw|pd[-_ +/]+(t2|[tf]?se)"),
     "bold": word("bold|fmri"),
     "perfusion": word("perf(usion)?|pwi|dsc|dce|p?c?asl|r?cb[vf]"),
     "map": word("t[12][-_ ]?(map|mapping|rho)"),
@@ -88,10 +88,8 @@ def named_sequence(text: str) -> str:
         return ""
     t1, t2, flair = (bool(pattern.search(text)) for pattern in (_T1, _T2, _FLAIR))
     other = next((name for name, pattern in _OTHERS.items() if pattern.search(text)), "")
-    if other == "pd" and (t1 or t2 or flair):  # It is also short for a diagnosis.
-        other = ""
-        if t2 and not flair:  # Dual echoes, which only their timings tell apart.
-            return ""
+    if other == "pd" and t2:  # Dual echoes, which only their timings tell apart.
+        return ""
     if other or (t1 and t2):
         return other
     return "t1" if t1 else "flair" if flair else "t2" if t2 else ""  # "T1 FLAIR" is T1-weighted.

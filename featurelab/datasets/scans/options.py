@@ -58,8 +58,11 @@ class ScanOptions:
         return next((path for path in files if path.name.lower() == "labels.csv"), None)
 
     def for_blind_set(self, root: Path, labels: Path | None) -> Self:
-        """Return the options that read another folder alike, with its own sheet if it has one."""
-        blind = replace(self, labels=labels)
+        """Return the options that read another folder alike, with its own sheet if it has one.
+
+        Its masks lie among its scans, since its names may be those of other scans in training.
+        """
+        blind = replace(self, labels=labels, masks=None)
         if (path := blind.sheet_for(root.expanduser())) is None:
             return replace(
                 blind, sheet=None, id_column=None, label_column=None, patient_column=None

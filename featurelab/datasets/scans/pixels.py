@@ -1,6 +1,5 @@
 """Any image as 8-bit pixels, and its content key."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -96,12 +95,13 @@ def _source(path: Path, reference: ImageRef | None) -> tuple[Assembly, int] | No
     with reading(path):
         if format_of(path) in (None, "pictures", "figshare") and not is_tiff(path):
             return None
-    with warnings.catch_warnings(action="ignore"):
-        header = describe(path)
+    header = describe(path)
     if header.skipped_as:
         raise InputError(f"{path} is one of the {header.skipped_as}, and no scan; give a scan.")
-    files = {path: File.at(path)}
-    slices = {found[1]: found[2:] for s in make_stacks([header]) for found in s.slices(files)}
+    files, stacks = {path: File.at(path)}, make_stacks([header])
+    with reading(path):
+        stacks[0].check_size()
+    slices = {found[1]: found[2:] for s in stacks for found in s.slices(files)}
     if (source := slices.get(reference.index if reference else None)) is None:
         raise InputError(f"{path} holds {len(slices)} slices; list them with find_images first.")
     return source

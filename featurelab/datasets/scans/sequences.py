@@ -31,6 +31,7 @@ _TERMS = {
     "T1": "t1",
     "T2": "t2",
 }
+_DERIVED = ("adc", "dwi", "swi", "map", "perfusion", "bold")
 _VOLUME = re.compile(r"@\d{1,9}$")
 _CHANNEL = re.compile(r"_(\d{4})$")
 
@@ -49,7 +50,7 @@ def find_sequence(stack: Stack) -> str:
     measured = _measured(acquisition)
     # Timings can't tell a map from its source, nor FLAIR from T2 once the inversion time is lost.
     unsure = named == "flair" and measured == "t2" and not 0 < acquisition.repetition < 4500
-    sequence = named if unsure or named in ("adc", "swi", "map") else measured or named
+    sequence = named if unsure or (place < 2 and named in _DERIVED) else measured or named
     if sequence != "t1":
         return sequence
     after, before = named_contrast(texts[: max(place, 1) + 1])

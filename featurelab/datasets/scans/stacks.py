@@ -11,7 +11,7 @@ import numpy as np
 
 from featurelab.base.cache.keys import hash_values
 from featurelab.datasets.scans.assembly import Assembly, File, Part
-from featurelab.datasets.scans.formats.common import Frame, Header
+from featurelab.datasets.scans.formats.common import Frame, Header, check_size, square_shape
 from featurelab.datasets.scans.geometry import NO_TURN, Grid, Turn
 
 _SAME_PLACE = 0.01  # Millimetres.
@@ -57,7 +57,9 @@ class Stack:
     @property
     def headers(self) -> list[Header]:
         """The header of each of its files."""
-        return list({member.header.name: member.header for member in self.members}.values())
+        if self.header.slices > 1 or len(self.members) == 1:
+            return [self.header]
+        return [member.header for member in self.members]
 
     @property
     def recut(self) -> bool:
@@ -71,7 +73,7 @@ class Stack:
 
     @property
     def changed(self) -> bool:
-        """Whether featurelab 0.1.0 made other pictures of these files."""
+        """Whether featurelab 0.1.0 made other pictures of these files, whatever their pixels."""
         if self.header.grid:
             return self.plane != (self.header.grid.thick_plane(slabs=False) or "axial")
         turned = self.recut or self.turn[1:] != NO_TURN[1:]
@@ -88,6 +90,14 @@ class Stack:
         else:
             self.plane = plane
         self.turn = self.grid.turn_to(self.plane)
+
+    def check_size(self) -> None:
+        """Refuse a volume that would take too much memory, or whose pixels are too thin."""
+        grid = self.grid and self.grid.turned(self.turn)
+        if shape := grid.shape[1:] if grid else self.header.shape[:2]:
+            check_size(len(self), *shape)
+            aspect = grid.aspect if grid else self.header.aspect
+            check_size(1, *square_shape(shape[0], shape[1], aspect))
 
     def without(self, names: Collection[str]) -> "Stack | None":
         """Return what is left of it without some files, if anything is."""
@@ -134,7 +144,8 @@ class Stack:
             headers, planes = zip(*run, strict=True)
             parts.append(Part(files[path], planes, len(planes) < headers[0].slices))
         digest = parts[0].file.digest
-        if changed or len(parts) > 1:  # Otherwise the features stored by 0.1.0 still serve.
+        # Otherwise the features that 0.1.0 stored under the file's own hash still serve.
+        if changed or len(parts) > 1 or members[0].header.padded:
             digest = hash_values([(part.file.digest, part.planes) for part in parts], turn)
         grid = grid and grid.turned(turn)
         aspect = grid.aspect if grid else members[0].header.aspect

@@ -15,15 +15,15 @@ from featurelab.datasets.copies.signatures import SIGNATURE, SIGNATURE_VERSION, 
 from featurelab.datasets.scans.assembly import Assembly, File, read_part
 from featurelab.datasets.scans.discovery import Log
 from featurelab.datasets.scans.formats import UnreadableImageError, reading
-from featurelab.datasets.scans.formats.common import MASKS, Header, check_size, square_shape
+from featurelab.datasets.scans.formats.common import MASKS, Header
 from featurelab.datasets.scans.intensity import find_window, to_uint8
 from featurelab.datasets.scans.pixels import square_pixels
 from featurelab.datasets.scans.references import Window, content_key
 from featurelab.datasets.scans.stacks import Stack
 
-_FACTS = [("shape", "i4", 3), ("window", "f8", 2), ("deep", "?"), ("mask", "?")]
+_FACTS = [("shape", "i4", 3), ("window", "f8", 2), ("deep", "?"), ("padded", "?"), ("mask", "?")]
 _ROW = np.dtype([("signature", SIGNATURE), *_FACTS])
-_FOLDER = f"survey-2-{SIGNATURE_VERSION}"
+_FOLDER = f"survey-3-{SIGNATURE_VERSION}"
 _CHUNK = 1024
 _MAX_MASK_VALUE = 8
 
@@ -38,6 +38,7 @@ class Slice(NamedTuple):
     volume: Stack
     window: Window | None
     deep: bool  # It has more than 8 bits, and so is scaled.
+    padded: bool  # Its volume has pixels with DICOM's padding value.
     shape: tuple[int, ...]  # The height, width and channels of its pixels.
 
     @property
@@ -78,9 +79,9 @@ class _Job:
         self.stack, self.slices = rest or self.stack, rest.slices(self.files) if rest else []
 
     def row_keys(self) -> list[str]:
-        sources = [(assembly.digest, index) for _, index, assembly, _ in self.slices]
-        whole = hash_values(sources)
-        return [content_key(whole, row) for row in range(len(sources))]
+        sources = "".join(f"{assembly.digest} {index} " for _, index, assembly, _ in self.slices)
+        whole = hash_values(sources.encode())
+        return [content_key(whole, row) for row in range(len(self.slices))]
 
     def inspect(self) -> None:
         """Decode the files, and forget those that fail."""
@@ -94,6 +95,8 @@ class _Job:
             self.rows["mask"] = _is_mask(values)
             window = None if values.dtype == np.uint8 else find_window(values)
         self.rows["window"] = window or np.nan
+        if any(header.padded for header in self.stack.headers):
+            self.rows["padded"] = any(np.isnan(volume).any() for volume in volumes.values())
         for row, (_, _, assembly, place) in zip(self.rows, self.slices, strict=True):
             plane = volumes[assembly][place]
             pixels = square_pixels(to_uint8(plane, window), assembly.aspect)
@@ -108,27 +111,20 @@ class _Job:
                 if path in decoded or names[path] in self.failures:
                     continue
                 try:
-                    self._check_size(path, assembly)
+                    with reading(path):
+                        self.stack.check_size()
                     decoded[path] = read_part(part)
                 except UnreadableImageError as error:
                     self.failures[names[path]] = error.reason
         return decoded
 
-    def _check_size(self, path: Path, assembly: Assembly) -> None:
-        grid = assembly.grid
-        if shape := grid.shape[1:] if grid else self.stack.header.shape[:2]:
-            with reading(path):
-                check_size(len(self.slices), *shape)
-                check_size(1, *square_shape(shape[0], shape[1], assembly.aspect))
-
     def surveyed(self) -> list[Slice]:
         low, high = self.rows["window"][0].tolist()
         window = None if np.isnan(low) else (low, high)
-        facts = zip(
-            self.slices, self.rows["deep"].tolist(), self.rows["shape"].tolist(), strict=True
-        )
+        facts = (self.rows[name].tolist() for name in ("deep", "padded", "shape"))
         return [
-            Slice(*found, self.stack, window, deep, tuple(shape)) for found, deep, shape in facts
+            Slice(*found, self.stack, window, deep, padded, tuple(shape))
+            for found, deep, padded, shape in zip(self.slices, *facts, strict=True)
         ]
 
 

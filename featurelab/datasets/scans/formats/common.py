@@ -61,7 +61,8 @@ class Header:
     space: str = ""  # Files with one frame of reference share their coordinates.
     segments: tuple[str, ...] = ()  # The series that a DICOM segmentation was drawn on.
     capture: bool = False  # A secondary capture with no orientation, as screenshots are.
-    unpacked: bool = False  # It is a mosaic or has padding, so its pixels are not those stored.
+    unpacked: bool = False  # Its pixels are not those stored, as a mosaic's aren't.
+    padded: bool = False  # It names a padding value, and any pixels that have it are NaN.
 
 
 def check_size(slices: int, height: int, width: int, volumes: int = 1) -> None:

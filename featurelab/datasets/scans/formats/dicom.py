@@ -84,7 +84,8 @@ def describe(path: Path) -> Header:
     header.shape = data.Rows // side, data.Columns // side, 1 if grey else 3
     header.aspect = float(np.divide(*pixel_spacing(data)))
     header.capture = "Secondary Capture" in kind.name and not header.frames[0].steps
-    header.unpacked = bool(mosaic or _padding(data))
+    header.padded = bool(_padding(data))
+    header.unpacked = bool(mosaic) or (header.padded and data.get("BitsAllocated") == 8)
     return header
 
 

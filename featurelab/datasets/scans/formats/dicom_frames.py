@@ -1,6 +1,9 @@
 """What DICOM says of each frame: where it lies, and how it was acquired."""
 
 import warnings
+from functools import cache
+from importlib import import_module
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +12,7 @@ from pydicom import Dataset
 from featurelab.datasets.scans.formats.common import Acquisition, Frame
 from featurelab.datasets.scans.geometry import LPS_TO_RAS
 
+_LEAST, _MOST = 1e-6, 1e9
 _COMPONENTS = ({"P", "PHASE"}, {"R", "REAL"}, {"I", "IMAGINARY"}, {"ADC"})
 
 
@@ -36,12 +40,12 @@ def text(data: Dataset, keyword: str) -> str:
 
 
 def numbers(data: Dataset, keyword: str, count: int) -> np.ndarray | None:
-    """Return a tag's values, or None unless it has `count` finite ones."""
+    """Return a tag's values, or None unless it has `count` that could be measurements."""
     try:
         values = np.array(data.get(keyword), dtype=float).ravel()
     except (TypeError, ValueError):  # Anonymisers leave words in tags that the pixels don't need.
         return None
-    return values if len(values) == count and np.isfinite(values).all() else None
+    return values if len(values) == count and (np.abs(values) < _MOST).all() else None
 
 
 def number(data: Dataset, *keywords: str) -> float:
@@ -61,7 +65,7 @@ def pixel_spacing(data: Dataset, frame: int = 0) -> np.ndarray:
     measures = frame_tags(data, "PixelMeasuresSequence", frame)
     places = (measures, "PixelSpacing"), (data, "ImagerPixelSpacing"), (data, "PixelAspectRatio")
     found = (numbers(tags, keyword, 2) for tags, keyword in places)
-    return next((pair for pair in found if pair is not None and pair.all()), np.ones(2))
+    return next((pair for pair in found if pair is not None and (pair > _LEAST).all()), np.ones(2))
 
 
 def read_frame(data: Dataset, frame: int) -> Frame:
@@ -77,7 +81,8 @@ def read_frame(data: Dataset, frame: int) -> Frame:
         steps = tuple((down_then_across * LPS_TO_RAS).ravel().tolist())
         if (corner := numbers(tags("PlanePosition"), "ImagePositionPatient", 3)) is not None:
             origin = tuple((corner * LPS_TO_RAS).tolist())
-    thickness = abs(number(tags("PixelMeasures"), "SpacingBetweenSlices", "SliceThickness")) or 1.0
+    gap = abs(number(tags("PixelMeasures"), "SpacingBetweenSlices", "SliceThickness"))
+    thickness = gap if gap > _LEAST else 1.0
 
     echo = number(tags("MREcho"), "EffectiveEchoTime", "EchoTime")
     weighting = number(tags("MRDiffusion"), "DiffusionBValue")
@@ -103,15 +108,19 @@ def read_frame(data: Dataset, frame: int) -> Frame:
     return Frame(steps, origin, thickness, acquisition, kind)
 
 
+@cache
+def _siemens() -> ModuleType:
+    """Return nibabel's reader of Siemens's private header, which warns as it is imported."""
+    with warnings.catch_warnings(action="ignore"):
+        return import_module("nibabel.nicom.dicomwrappers")
+
+
 def read_mosaic(data: Dataset) -> Mosaic | None:
     """Describe the tiles of a mosaic, or return None for any other file."""
     if "MOSAIC" not in terms(data, "ImageType"):
         return None
-    with warnings.catch_warnings(action="ignore"):  # The package warns on import.
-        from nibabel.nicom.dicomwrappers import MosaicWrapper, wrapper_from_data
-
-    whole, wrapper = read_frame(data, 0), wrapper_from_data(data)
-    if isinstance(wrapper, MosaicWrapper) and whole.origin and "PixelSpacing" in data:
+    whole, wrapper = read_frame(data, 0), _siemens().wrapper_from_data(data)
+    if wrapper.is_mosaic and whole.origin and "PixelSpacing" in data:
         step = np.asarray(wrapper.slice_normal) * whole.thickness
         places = wrapper.image_position + np.outer(np.arange(wrapper.n_mosaic), step)
         origins = map(tuple, (places * LPS_TO_RAS).tolist())

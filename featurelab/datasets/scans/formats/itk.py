@@ -57,7 +57,7 @@ def _reader(path: Path) -> Iterator[tuple[SimpleITK.ImageFileReader, tuple[int, 
     with _lock:
         try:
             reader.ReadImageInformation()
-            columns, rows, slices, *more = (*reader.GetSize(), 1, 1)
+            columns, rows, slices, *more = list(reader.GetSize()) + [1] * 2
             complex_ids = SimpleITK.sitkComplexFloat32, SimpleITK.sitkComplexFloat64
             parts = 1 if reader.GetPixelID() in complex_ids else reader.GetNumberOfComponents()
             check_size(slices, rows, columns, volumes := prod(more) * parts)
