@@ -136,7 +136,11 @@ def survey(
     total = sum(map(len, stacks))
     slices: list[Slice] = []
     signatures = [np.empty(0, SIGNATURE)]
-    with worker_threads() as pool, progress_bar("Checking images", total, verbose) as advance:
+    jobs_at_once = 1 if len(stacks) < 2 else None  # Counting the cores takes a slow import.
+    with (
+        worker_threads(jobs_at_once) as pool,
+        progress_bar("Checking images", total, verbose) as advance,
+    ):
         for chunk in _chunks(stacks):
             files: dict[Path, File] = {}
             jobs = [_Job(stack, files) for stack in chunk]
