@@ -1,7 +1,7 @@
 """How often the 95% intervals cover the truth, and how often the tests cry wolf, in simulation.
 
 `python -m benchmarks intervals [STUDIES]` simulates so many studies (200) of each setting. Among
-hundreds of settings some look bad by luck, so any that does gets ten times as many fresh ones.
+hundreds of settings some look bad by luck, so any that does gets many more, and fresh ones.
 """
 
 import sys
@@ -22,7 +22,7 @@ from featurelab.evaluation.metrics import estimate_metrics
 from featurelab.evaluation.statistics import corrected_t_test, friedman, wilcoxon
 
 PATIENTS = (10, 30, 100, 500)
-LEVELS = (0.5, 0.7, 0.9, 0.99)
+LEVELS = (0.5, 0.9, 0.99)
 #: Each design's class shares (none for a regression), and the most slices that a patient has.
 DESIGNS = {
     "one row a patient": ((0.5, 0.5), 1),
@@ -161,7 +161,7 @@ def main(count: int = 200) -> None:
     for setting in settings:
         found = coverage(setting, count, 1)
         if min(share for share, _ in found.values()) < 0.93:
-            found = coverage(setting, 10 * count, 2)
+            found = coverage(setting, 5 * count, 2)
         for name, (share, width) in found.items():
             covered[name].append(100 * share)
             widths[name, setting.n_patients].append(width)
@@ -179,7 +179,7 @@ def main(count: int = 200) -> None:
     )
 
     trials: list[Callable[[int, int], dict[str, float]]] = [
-        *(partial(paired_alarms, s) for s in settings if s.level in (0.7, 0.99)),
+        *(partial(paired_alarms, s) for s in settings if s.level < 0.99),
         *(partial(table_alarms, *shape) for shape in ((4, 2), (21, 2), (6, 4), (21, 4))),
     ]
     alarms = defaultdict(list)

@@ -156,6 +156,7 @@ def test_new_images_of_a_training_patient_give_a_warning():
         patients.warn_if_met(images[:3] + images[4:])
         TrainingPatients.of(images[:3], None).warn_if_met(images)
         TrainingPatients.of(images[:3], [0, 0, 1], np.arange(3)).warn_if_met(images)
+        assert resolve_groups([image.path for image in images]) is None
         files = ["0.png", "1.png"]
         TrainingPatients.of(references(files), [0, 1]).warn_if_met(references(files, "/others"))
         token = TIMED_THREADS.set(1)

@@ -19,7 +19,7 @@ def reference_groups(X: Any) -> NDArray | None:
     if getattr(X, "shape", ())[1:] == (1,) and hasattr(X, "__array__"):
         X = np.asarray(X)[:, 0]
     listed = isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1
-    if listed and len(X) and all(hasattr(item, "group") for item in X):
+    if listed and len(X) and all(isinstance(getattr(item, "group", None), str) for item in X):
         return np.array([item.group for item in X])
     return None
 

@@ -52,5 +52,8 @@ def calibration_slope(patients: NDArray, happened: NDArray, forecast: NDArray) -
     by_patient = np.square(np.bincount(patients, influence)).sum()
     # With few mistakes the residuals understate the variance, and the model's own does not.
     variance = by_patient * max(1, covariance[1, 1] / np.square(influence).sum())
-    reach = stdtrit(n_patients - 2, 1 - TAIL) * np.sqrt(variance * n_patients / (n_patients - 2))
+    rarer = min(len(np.unique(patients[side])) for side in (happened, ~happened))
+    reach = stdtrit(min(n_patients - 2, rarer + 1), 1 - TAIL) * np.sqrt(
+        variance * n_patients / (n_patients - 2)
+    )
     return Estimate(weights[1], weights[1] - reach, weights[1] + reach)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 from scipy.stats import rankdata
+from sklearn.utils import gen_batches
 
 from featurelab.evaluation.intervals.draws import TAIL, Drawn, Draws, estimate, ratio, typical_size
 from featurelab.evaluation.intervals.quantities import beyond, variance
@@ -46,11 +47,17 @@ def _swap_test(gain: NDArray, rng: np.random.Generator) -> float:
     """Return how often the total gain is as large when random patients swap their predictions."""
     amounts, counts = np.unique(np.abs(gain), return_counts=True)
     n_swaps = int(np.clip(_SWAP_CELLS // len(amounts), 999, _MOST_SWAPS))
-    batches = np.array_split(np.arange(n_swaps), 1 + n_swaps * len(amounts) // _SWAP_CELLS)
-    totals = np.concatenate(
-        [(counts - 2 * rng.binomial(counts, 0.5, (len(b), len(counts)))) @ amounts for b in batches]
+    alone = counts == 1
+    totals = np.empty(n_swaps)
+    for batch in gen_batches(n_swaps, max(1, _SWAP_CELLS // len(amounts))):
+        size = len(totals[batch])
+        # Patients with equal gains are interchangeable, so only how many of them swap matters.
+        swapped = rng.binomial(counts[~alone], 0.5, (size, (~alone).sum())) @ amounts[~alone]
+        swapped += rng.integers(2, size=(size, alone.sum()), dtype=np.uint8) @ amounts[alone]
+        totals[batch] = counts @ amounts - 2 * swapped
+    return float(
+        ((np.abs(totals) >= abs(gain.sum()) - 1e-9 * (counts @ amounts)).sum() + 1) / (n_swaps + 1)
     )
-    return float(((np.abs(totals) >= abs(gain.sum()) * (1 - 1e-9)).sum() + 1) / (n_swaps + 1))
 
 
 def error_difference(
