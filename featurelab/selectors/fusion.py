@@ -89,17 +89,22 @@ class SerialFusion(FeatureUnion):
             self.unique and self.complement and any(isinstance(p, SearchSelector) for p in later)
         ):
             return super().fit(X, y, **params)
+        self._validate_transformers()
+        self._validate_transformer_weights()
         routed = None
         if get_config()["enable_metadata_routing"]:
             routed = process_routing(self, "fit", **params)
-        taken = None
-        for name, part in self._parts():
+        taken, parts = None, dict(self._parts())
+        for name, part in parts.items():
             arguments = dict(params if routed is None else routed[name]["fit"])
             if isinstance(part, SearchSelector):
                 arguments["beside"] = taken
             part.fit(X, y, **arguments)
             if hasattr(part, "get_support"):
                 taken = part.get_support() if taken is None else taken | part.get_support()
+        self.transformer_list = [
+            (name, parts.get(name, old)) for name, old in self.transformer_list
+        ]
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:

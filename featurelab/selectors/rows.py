@@ -87,7 +87,7 @@ class TrainingRows:
             codes = pd.factorize(np.searchsorted(edges, y) + np.searchsorted(edges, y, "right"))[0]
         else:
             totals = np.bincount(codes, self.weights)[:, None]
-            share = totals / totals.sum()
+            share = np.maximum(totals / totals.sum(), 1e-9)  # A class may have no weight.
             # Halfway, in the logarithm, between weighing rows alike and weighing classes alike.
             targets = ((codes == np.arange(len(values))[:, None]) - share) / share**0.25
             targets = targets[:1] if len(values) == 2 else targets

@@ -45,7 +45,14 @@ def test_each_search_adds_what_those_before_it_lack(complement):
     X, y = shifted(400, 30, 4)
     X[:, :2] += y[:, None] == np.arange(2)
     X = np.c_[X, X[:, :2]]
-    parts = [("f", GuideSelector("linear", max_features=2)), ("none", "drop")]
+    parts = [
+        ("f", GuideSelector("linear", max_features=2)),
+        ("none", "drop"),
+        ("all", "passthrough"),
+    ]
     parts.append(("de", DESelector("linear", max_features=2, max_evaluations=60)))
     fusion = SerialFusion(parts, complement=complement).fit(X, y)
+    assert (
+        len(fusion.get_feature_names_out()) == fusion.transform(X).shape[1] == 34 + 2 * complement
+    )
     assert {column % 30 for column in kept(fusion["de"])} == ({2, 3} if complement else {0, 1})
