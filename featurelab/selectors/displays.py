@@ -120,7 +120,7 @@ class FrontDisplay:
     def plot(self, ax: "Axes | None" = None, **style: Any) -> Self:
         """Draw on `ax`, or on a new figure. `style` goes to Matplotlib's `plot`."""
         self.ax_ = ax = _axes(ax)
-        style = {"marker": "o", "markersize": 3, "label": _plain(self.name)} | style
+        style = {"marker": "o", "markersize": 3, "label": _plain(self.name), **style}
         (self.line_,), self.figure_ = ax.plot(self.sizes, self.scores, **style), ax.figure
         _label(ax, "Features kept", "Score on the training rows")
         return self

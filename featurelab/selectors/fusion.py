@@ -61,6 +61,8 @@ class SerialFusion(FeatureUnion):
     (150, 2)
     """
 
+    transformer_list: list[tuple[str, Any]]
+
     def __init__(
         self,
         transformer_list: list[tuple[str, Any]],

@@ -3,7 +3,7 @@
 from featurelab import selectors
 from featurelab.selectors.named import NamedSelector
 
-_EXPORTED = [getattr(selectors, name) for name in selectors.__all__ if name.endswith("Selector")]
+_EXPORTED = [getattr(selectors, name) for name in dir(selectors) if name.endswith("Selector")]
 
 #: Each named selector that `__init__.pyi` exports, under the name of its file in `searches/`.
 SELECTORS: dict[str, type[NamedSelector]] = {

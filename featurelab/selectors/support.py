@@ -55,7 +55,7 @@ class SupportSelector(SelectorMixin, BaseEstimator):
     def _columns(self, name: str, given: Any) -> NDArray[np.bool_]:
         """Turn columns' names, their numbers or a mask into a mask."""
         width = self.n_features_in_
-        listed = [] if given is None else [given] if np.isscalar(given) else list(given)
+        listed: list[Any] = [] if given is None else [given] if np.isscalar(given) else list(given)
         if listed and all(isinstance(item, bool | np.bool_) for item in listed):
             require(f"The length of {name}", len(listed), len(listed) == width, f"{width} values")
             return np.array(listed)

@@ -96,10 +96,9 @@ class CubicObjective(FastObjective):
         tests = [test for _, test in problem.splits(self.n_folds, self.random_state)]
         self._problem = problem = problem.with_rows(np.concatenate(tests))
         self._folds = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, tests)]))]
-        weights, targets = problem.weights, problem.targets
-        if problem.task == "classification":
-            weights = problem.balanced_weights
-            targets = problem.classes == np.arange(problem.classes.max() + 1)[:, None]
+        by_class, classes = problem.task == "classification", problem.classes
+        weights: NDArray = problem.balanced_weights if by_class else problem.weights
+        targets = classes == np.arange(classes.max() + 1)[:, None] if by_class else problem.targets
         self._roots = np.sqrt(weights / weights.mean()).astype(np.float32)
         self._targets = targets * self._roots
 

@@ -102,7 +102,7 @@ class LinearObjective(FastObjective):
         products = np.hstack([train_y @ train.T, test_y @ test.T])
         if len(products) > products.shape[1]:
             # Rotating the targets changes no score, and leaves no more of them than columns here.
-            products = np.linalg.qr(products, mode="r")
+            products = np.asarray(np.linalg.qr(products, mode="r"))
         train_products, test_products = np.hsplit(products, 2)
         return gram, train_products, test @ test.T, test_products
 
