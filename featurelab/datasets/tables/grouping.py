@@ -95,7 +95,7 @@ class GroupFinder:
         """Return the groups, or None if each row is a subject of its own."""
         candidates = self._named()
         if not any(candidate.person for candidate in candidates):
-            candidates += [*self._by_text(), *self._by_number()]
+            candidates += [*self._by_text(), *self._by_number(notes)]
         if not candidates:
             self._note_hidden_people(notes)
             return None
@@ -189,7 +189,7 @@ class GroupFinder:
                 found.append(candidate)
         return found
 
-    def _by_number(self) -> list[_Candidate]:
+    def _by_number(self, notes: list[str]) -> list[_Candidate]:
         X, whole = self._numbers.X, self._numbers.whole
         if not whole:
             return []
@@ -199,13 +199,27 @@ class GroupFinder:
         if len(places) > 3 * _EDGE_COLUMNS:  # Ids are seldom in the middle of a table of counts.
             likely = self._likeness.shortlist(X, places, _EDGE_COLUMNS)
             places = np.unique([*places[:_EDGE_COLUMNS], *likely, *places[-_EDGE_COLUMNS:]])
-        found = []
+        found, doubtful = [], []
         for place in places:
             candidate = _Candidate(whole[place], X[:, place], place=place)
             candidate.evidence = self._likeness.evidence(candidate.values, place)
-            if candidate.evidence.is_enough or (not self._people and _in_blocks(candidate.values)):
-                factor = self._frame.factor(candidate.column)
-                found += [candidate] if self._could_be_subjects(factor, _MIN_GROUPS) else []
+            one_label = candidate.evidence.one_label
+            in_blocks = not self._people and _in_blocks(candidate.values, one_label)
+            if not (in_blocks or one_label or candidate.evidence.is_enough):
+                continue
+            if not self._could_be_subjects(self._frame.factor(candidate.column), _MIN_GROUPS):
+                continue
+            if in_blocks or candidate.evidence.is_enough:
+                found.append(candidate)
+            else:
+                doubtful.append(self._name(candidate))
+        if doubtful and not found:
+            notes.append(
+                Caution(
+                    f"Rows with the same {doubtful[0]!r} always have the same label. It is used as "
+                    "a feature; if it is a subject's id, name it with --groups."
+                )
+            )
         return found
 
     def _rank(self, candidate: _Candidate) -> tuple[object, ...]:
@@ -286,13 +300,14 @@ def _looks_like_ids(factor: Factor) -> bool:
     return count > MAX_CATEGORIES or (prefixed and (numbered or count >= _MIN_BESIDE_PATIENTS))
 
 
-def _in_blocks(values: np.ndarray) -> bool:
+def _in_blocks(values: np.ndarray, one_label: bool) -> bool:
     """Tell whether many values each fill one run of rows, and not by a measurement's sorting."""
     starts = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
-    if not MAX_CATEGORIES < len(starts) <= len(values) / 2:
+    if not (_MIN_GROUPS if one_label else MAX_CATEGORIES) < len(starts) <= len(values) / 2:
         return False
     steps, sizes = np.diff(values[starts]), np.diff(starts, append=len(values))
-    by_design = np.ptp(sizes) == 0 or ((steps > 0).any() and (steps < 0).any())
+    from_one = one_label and values[0] in (0, 1)
+    by_design = from_one or np.ptp(sizes) == 0 or ((steps > 0).any() and (steps < 0).any())
     return bool(by_design) and len(np.unique(values[starts])) == len(starts)
 
 

@@ -19,6 +19,8 @@ class Evidence(NamedTuple):
     ----------
     n_values : int
         Its distinct values, among the rows that were sampled.
+    rows_a_value : float
+        How many of those rows have each, on average.
     distance : float
         How far apart rows with one value are, as a share of how far those with neighbouring
         values are; or 1 if chance or a steady trend explains the difference.
@@ -29,6 +31,7 @@ class Evidence(NamedTuple):
     """
 
     n_values: int = 0
+    rows_a_value: float = 1.0
     distance: float = 1.0
     one_label: bool = False
     scattered: bool = False
@@ -36,10 +39,10 @@ class Evidence(NamedTuple):
     @property
     def is_enough(self) -> bool:
         """Whether it takes no telling name. Few values may be a category, so they need more."""
-        if self.one_label and self.scattered:
-            return self.n_values >= 6
-        least = 6 if self.one_label else 10
-        return self.n_values >= least and self.distance < (0.85 if self.n_values > 20 else 0.7)
+        if self.one_label:
+            return self.n_values >= 6 and (self.scattered or self.distance < 1)
+        like_a_category = self.n_values <= 20 and self.rows_a_value > 10
+        return self.n_values >= 10 and self.distance < (0.7 if like_a_category else 0.85)
 
 
 class Likeness:
@@ -118,7 +121,7 @@ class Likeness:
         # Ids that were given out class by class differ less from their neighbours than from all.
         no_trend = gain > (apart.mean() - near.mean()) / (5 if pure else 2)
         distance = near.mean() / next_door.mean() if gain > _SIGMAS * error and no_trend else 1
-        return Evidence(len(counts), float(distance), pure, bool(scattered))
+        return Evidence(len(counts), counts.mean(), float(distance), pure, bool(scattered))
 
 
 def _distances(profile: np.ndarray, rows: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -13,7 +13,6 @@ from featurelab.datasets.tables import limits
 from featurelab.datasets.tables.columns import as_text
 from featurelab.datasets.tables.delimited import SAMPLE_ROWS, TOTAL, Row, is_caption, text_rows
 from featurelab.datasets.tables.files import WORKBOOKS, Content, read_content
-from featurelab.datasets.tables.workbooks import workbook_rows
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
@@ -68,8 +67,13 @@ def read_sheet(source: Source, sheet: str | None, notes: list[str]) -> Sheet:
 
 def find_table(content: Content, notes: list[str]) -> Sheet:
     """Find the table in a file, past any titles, empty rows and empty margins."""
-    path, workbook = content.path, content.suffix in WORKBOOKS
-    lines = enumerate(workbook_rows(content), 1) if workbook else text_rows(content)
+    path = content.path
+    if content.suffix in WORKBOOKS:
+        from featurelab.datasets.tables.workbooks import workbook_rows  # Slow to import.
+
+        lines: Iterable[Row] = enumerate(workbook_rows(content), 1)
+    else:
+        lines = text_rows(content)
     stripped = ((line, list(map(str.strip, cells))) for line, cells in lines)
     rows = (row for row in stripped if any(row[1]))
     sample = list(islice(rows, SAMPLE_ROWS))

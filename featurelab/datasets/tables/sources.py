@@ -11,8 +11,9 @@ import pyarrow as pa
 from featurelab.base.errors import InputError
 from featurelab.base.notes import Note
 from featurelab.datasets.tables import limits
+from featurelab.datasets.tables.clean_text import clean_columns
 from featurelab.datasets.tables.columns import as_text
-from featurelab.datasets.tables.delimited import clean_columns, text_rows
+from featurelab.datasets.tables.delimited import text_rows
 from featurelab.datasets.tables.factors import Cells
 from featurelab.datasets.tables.files import (
     PARQUET,

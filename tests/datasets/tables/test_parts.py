@@ -103,6 +103,7 @@ def test_blanks_in_a_second_id_are_not_repeats():
     assert len(set(load_table(table).groups)) == 119
 
 
+@pytest.mark.filterwarnings("ignore:Rows with the same 'age'")
 @pytest.mark.parametrize("seed", range(3))
 def test_measurements_in_whole_numbers_stay_features(seed):
     rng = np.random.default_rng(seed)
@@ -297,3 +298,10 @@ def test_bands_are_a_category_but_doubtful_numbers_are_refused():
     assert load_table(noise().assign(band=["<50", ">=50"] * 60)).parts["band"] == "category"
     with pytest.raises(InputError, match=r"'\(0\.5\)' is not a number"):
         load_table(noise().assign(change=[f"({i}.5)" for i in range(119)] + ["2"]))
+
+
+def test_numbers_that_tell_only_the_label_are_groups_in_blocks_and_else_doubted():
+    table = noise().assign(Tier=np.arange(120) // 4 + 300)
+    assert same_groups(load_table(table).groups, table["Tier"])
+    with pytest.warns(FeaturelabWarning, match="same 'Tier' always have the same label"):
+        load_table(table.sample(frac=1, random_state=0))
