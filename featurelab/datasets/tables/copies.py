@@ -43,11 +43,11 @@ def copy_codes(X: ArrayLike, y: ArrayLike | None = None) -> NDArray[np.intp]:
 
 
 def _row_hashes(X: np.ndarray | sparse.csr_array) -> Iterator[int]:
-    if sparse.issparse(X):
-        X = X.sorted_indices()
-        X.eliminate_zeros()
-        for row in map(slice, X.indptr[:-1], X.indptr[1:]):
-            yield hash((X.indices[row].tobytes(), X.data[row].tobytes()))
+    if not isinstance(X, np.ndarray):
+        tidy = X.sorted_indices()
+        tidy.eliminate_zeros()
+        for row in map(slice, tidy.indptr[:-1], tidy.indptr[1:]):
+            yield hash((tidy.indices[row].tobytes(), tidy.data[row].tobytes()))
         return
     size = 1 + _BLOCK_CELLS // max(1, X.shape[1])
     for start in range(0, len(X), size):
@@ -68,11 +68,11 @@ def _patterns_by_chance(X: np.ndarray | sparse.csr_array, most: float) -> int | 
 
 def _variables(X: np.ndarray | sparse.csr_array) -> Iterator[NDArray[np.intp]]:
     """Number each column's values. Neighbours that are never both 1 are one category's columns."""
-    by_column = X.tocsc() if sparse.issparse(X) else X
+    by_column = X if isinstance(X, np.ndarray) else X.tocsc()
     category = np.zeros(X.shape[0], np.intp)
     for index in range(X.shape[1]):
         column = by_column[:, [index]]
-        values = (column.toarray() if sparse.issparse(column) else column).ravel()
+        values = (column if isinstance(column, np.ndarray) else column.toarray()).ravel()
         ones = values == 1
         if not (ones | (values == 0)).all():
             yield factorize(values, use_na_sentinel=False)[0]

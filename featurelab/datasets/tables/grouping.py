@@ -118,7 +118,7 @@ class GroupFinder:
                 used.append(other)
                 _note(self._name(other), None, notes, other)
         labels = factor.text()
-        for row in np.flatnonzero(factor.codes < 0):
+        for row in np.flatnonzero(factor.codes < 0).tolist():
             labels[row] = f"({self._frame.place(row)})"
         columns = [candidate.column for candidate in used if not candidate.is_stem]
         return Grouping(labels[first_rows(codes)].astype(str)[codes], codes, columns)

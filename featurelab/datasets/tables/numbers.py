@@ -168,7 +168,7 @@ def _spellings(column: Cells, where: Callable[[int], str], only_numbers: bool) -
         return _Spellings(cells, codes, marks)
 
     counts = np.bincount(codes, minlength=len(cells))
-    unfit = ~np.logical_or(*fits.values())
+    unfit = ~np.logical_or(fits["."], fits[","])
     words = counts[unfit & ~np.array(list(map(_shows_number, written)))].sum()
     filled = counts[[cell != "nan" for cell in cells]].sum()
     # A few values that recur, such as 1, 2, 3a and 3b, or <50 and >50, are a category.

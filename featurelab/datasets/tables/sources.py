@@ -34,7 +34,7 @@ from featurelab.datasets.tables.sheets import (
 )
 
 if TYPE_CHECKING:
-    from pandas import Series
+    from pandas import DataFrame, Series
 
 _GEO_STARTS = (b"!Series_", b"!Sample_", b"!series_matrix_table_begin")
 
@@ -43,11 +43,7 @@ def read_frame(source: Source, sheet: str | None, transpose: bool, notes: list[s
     """Read a table with a sample in each row; with `transpose`, from one in each column."""
     path = source_path(source)
     if hasattr(source, "columns"):
-        # Numbers that came along when the rows were sorted or filtered may be their ids.
-        index = source.index
-        named = named_series(source, index.is_unique and list(index) != list(range(len(index))))
-        columns = [_from_series(series) for _, series in named]
-        frame = Frame(path, [name for name, _ in named], columns, range(1, len(source) + 1), "row")
+        frame = _from_pandas(path, source)
     elif path.suffix.lower() in PARQUET:
         frame = _read_parquet(path)
     else:
@@ -63,6 +59,14 @@ def _read(content: Content, notes: list[str]) -> Frame:
         names, columns = clean
         return Frame(content.path, names, columns, range(2, len(columns[0]) + 2))
     return Frame.from_rows(content.path, *find_table(content, notes))
+
+
+def _from_pandas(path: Path, table: "DataFrame") -> Frame:
+    # Numbers that came along when the rows were sorted or filtered may be their ids.
+    telling = table.index.is_unique and list(table.index) != list(range(len(table)))
+    named = named_series(table, with_index=telling)
+    columns = [_from_series(series) for _, series in named]
+    return Frame(path, [name for name, _ in named], columns, range(1, len(table) + 1), "row")
 
 
 def _from_series(series: "Series") -> Cells:

@@ -136,7 +136,7 @@ def _as_numbers(
         return None
     if task == "classification" and others:
         return None
-    numbers = parse(numerals) if numerals else None
+    numbers = parse(numerals) if numerals else np.full(len(labels.codes), np.nan)
     if not others:
         return numbers
 
