@@ -132,7 +132,9 @@ def _with_validation(metadata: Metadata, validation: "Evaluation | None", data: 
         if classes and hasattr(data, "images") and np.isin(data.target, classes).all():
             codes = (data.target[:, None] == np.array(classes)).argmax(axis=1)
             labels = [codes[rows] for rows in members(data.groups).values()]
-        rule = PatientRule.for_labels(classes, labels)
+        rule = PatientRule.for_labels(
+            classes, labels, guessed=bool(labels) and data.patients is None
+        )
         return replace(metadata, patient_rule=replace(rule, votes=metadata.decides))
     found = assess_validation(validation, data)
     evaluated = [] if validation.classes is None else validation.classes.tolist()

@@ -126,6 +126,12 @@ def test_a_few_mixed_patients_do_not_make_a_type_a_finding():
     assert len(found.patients.rows) == 20
 
 
+def test_guessed_groups_that_mix_two_types_do_not_make_one_a_finding():
+    mixed = [np.array([0, 0, 1])] * 9
+    assert PatientRule.for_labels(["glioma", "meningioma"], mixed, guessed=True) == PatientRule()
+    assert PatientRule.for_labels(["no", "yes"], mixed, guessed=True).by_slice
+
+
 def test_unfamiliar_images_are_left_out_of_a_patients_answer(path):
     loaded = load_model(export_model(make_classifier("logistic").fit(np.eye(2), ["a", "b"]), path))
     shares = np.array([[0.6, 0.4], [0.0, 1.0], [0.8, 0.2], [0.5, 0.5]])

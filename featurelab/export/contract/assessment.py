@@ -111,13 +111,15 @@ def assess_validation(validation: Evaluation, data: "ImageSet | Table | None" = 
     # With no patient known, groups still tell the task, though they are too unsure to be scored.
     has_patients = (patients != "").any()
     units = _units(validation, patients if has_patients else validation.groups)
-    default = PatientRule.for_labels(validation.classes.tolist(), [truth[rows] for rows in units])
+    stacks = [rows for rows in units if len(rows) > 1]  # Every rule answers one image alike.
+    labels = [truth[rows] for rows in stacks]
+    default = PatientRule.for_labels(validation.classes.tolist(), labels, guessed=not has_patients)
     default = replace(default, votes=bool((raw.argmax(axis=1) != predicted).any()))
 
     def fit(train: NDArray) -> tuple[Calibration, PatientRule, Case]:
         calibration = Calibration.fit(raw[train], truth[train]) if known else Calibration()
         after = images._replace(probabilities=calibration.apply(raw))
-        rule = default.tuned([after.only(rows) for rows in units if train[rows].all()])
+        rule = default.tuned([after.only(rows) for rows in stacks if train[rows].all()])
         return calibration, rule, after
 
     calibrated, cleared = raw.astype(float), []
@@ -125,9 +127,9 @@ def assess_validation(validation: Evaluation, data: "ImageSet | Table | None" = 
     for test in held_out_parts(validation.groups):
         _, rule, after = fit(~test)
         calibrated[test] = after.probabilities[test]
-        outside = [rows for rows in units if test[rows[0]]]
-        answers |= _answers(rule, after, outside if has_patients else [])
-        for case in rule.without_findings([after.only(rows) for rows in outside]):
+        if has_patients:
+            answers |= _answers(rule, after, [rows for rows in units if test[rows[0]]])
+        for case in rule.without_findings([after.only(rows) for rows in stacks if test[rows[0]]]):
             cleared.append(rule.answer(case.probabilities, case.predicted)[0] == rule.background)
     calibration, rule, _ = fit(np.ones(len(raw), bool))
     return Assessment(
@@ -157,10 +159,12 @@ def _patients(validation: Evaluation, data: "ImageSet | Table | None") -> NDArra
             f"validation has predictions for row {validation.rows.max()}, but data has only "
             f"{len(data.target)} rows; give the data that was evaluated."
         )
-    if not hasattr(data, "patients"):
-        return validation.groups.astype(str)
-    patients = cast("ImageSet", data).patients
-    return np.full(len(validation.rows), "") if patients is None else patients[validation.rows]
+    nobody = np.full(len(validation.rows), "")
+    if hasattr(data, "patients"):
+        patients = cast("ImageSet", data).patients
+        return nobody if patients is None else patients[validation.rows]
+    has_groups = not np.array_equal(validation.groups, validation.rows)
+    return validation.groups.astype(str) if has_groups else nobody
 
 
 def _units(validation: Evaluation, patients: NDArray) -> list[NDArray[np.intp]]:

@@ -56,11 +56,18 @@ class PatientRule:
     votes: bool = False
 
     @classmethod
-    def for_labels(cls, classes: Sequence[Any], patients: Sequence[NDArray] = ()) -> Self:
-        """Return the default for the task, given each patient's true classes if they are known."""
+    def for_labels(
+        cls, classes: Sequence[Any], patients: Sequence[NDArray] = (), guessed: bool = False
+    ) -> Self:
+        """Return the default for the task, given each patient's true classes if they are known.
+
+        Patients that were `guessed` may mix two types, so then only a name tells the background.
+        """
         named = [i for i, label in enumerate(classes) if _NOTHING_FOUND.fullmatch(str(label))]
         background = named[0] if len(named) == 1 else None
-        if not len(patients):  # These are the classes that the loader reads from masks.
+        patients = [codes for codes in patients if len(codes) > 1]  # One image can't be mixed.
+        if not patients or (guessed and background is None):
+            # These are the classes that the loader reads from masks.
             by_slice = sorted(map(str, classes)) == ["no_tumour", "tumour"]
             return cls(background, _SHARES[0] if by_slice else 1.0, by_slice)
         counts = np.array([np.bincount(codes, minlength=len(classes)) for codes in patients])
@@ -71,8 +78,7 @@ class PatientRule:
             evidence = counts.sum(axis=0), has[~mixed].sum(axis=0), has[mixed].sum(axis=0)
             suspect = int(np.lexsort(evidence)[-1])
         found = counts.sum(axis=1) > counts[:, suspect]
-        telling = found & (counts.sum(axis=1) > 1)  # One image can't be mixed.
-        if telling.any() and has[telling, suspect].mean() > 0.5:
+        if found.any() and has[found, suspect].mean() > 0.5:
             return cls(suspect, _SHARES[0], by_slice=True)
         return cls(background)
 
