@@ -120,6 +120,14 @@ def test_ranks_keep_ties_gaps_and_outliers(first, distribution, path):
     assert_same(model, X, path)
 
 
+def test_the_ranked_mix_of_a_skewed_table(path):
+    X, y = table(2)
+    X[:, :4], X[:, 4], X[:, 5:9] = X[:, 12:16].round(), 2.0, np.exp(X[:, 12:16])
+    X[::17, 8], X[400, 9] = np.nan, -9999
+    mix = make_classifier("ranked_mix", n_estimators=10)
+    assert_same(make_pipeline(SimpleImputer(), mix).fit(X[:90], y[:90]), X, path)
+
+
 @pytest.mark.parametrize("code", [np.nan, -99])
 def test_gaps_with_a_code_and_an_indicator(code, path):
     X, y = table()

@@ -14,10 +14,12 @@ from sklearn.tree import DecisionTreeClassifier
 from featurelab.base.dense import Layers
 from featurelab.base.pipelines import Extractor
 from featurelab.classifiers.discriminant import Discriminant
+from featurelab.classifiers.mix import RankedMix
 from featurelab.classifiers.networks import DenseLayers
 from featurelab.classifiers.training import Member, StandardizedMember
 from featurelab.classifiers.trees import BaggedTrees, BoostedTrees, Tree
 from featurelab.export.conversion import stock
+from featurelab.export.conversion.curves import interpolate
 from featurelab.export.conversion.features import PendingFeatures
 from featurelab.export.conversion.stock import Output, refusal
 
@@ -99,6 +101,12 @@ def _discriminants(model: Discriminant, features: PendingFeatures) -> str:
     return graph.add("ReduceMean", graph.add("Softmax", scores), axes=[1], keepdims=0)
 
 
+def _mix(model: RankedMix, features: PendingFeatures) -> str:
+    ranks = interpolate(features, model.curves_)
+    outputs = [add_head("member", member, ranks).values for member in model.estimators_]
+    return features.graph.add("Mean", *outputs)
+
+
 def _trees(model: Any, features: PendingFeatures) -> str:
     trees = model.estimator_ if isinstance(model, Member) else model
     converted = stock.convert(trees, features.width, zipmap=False)
@@ -112,6 +120,7 @@ def _trees(model: Any, features: PendingFeatures) -> str:
 
 _HEADS: dict[type, Callable[[Any, PendingFeatures], str]] = {
     Discriminant: _discriminants,
+    RankedMix: _mix,
     **dict.fromkeys([Tree, BaggedTrees, BoostedTrees], _trees),
     **dict.fromkeys([DecisionTreeClassifier, RandomForestClassifier, ExtraTreesClassifier], _trees),
 }
