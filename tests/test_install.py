@@ -86,6 +86,7 @@ def test_a_plain_install_serves_tables(tmp_path):
         "from featurelab.evaluation import *",
         "from featurelab.extractors import FeatureStore",
         f"featurelab('select t.csv --out one {small}')",
+        "featurelab('predict one t.csv')",
         f"featurelab('compare t.csv --out two --methods qga --seeds 1 {small}')",
     ]
     assert attempt(codes, tmp_path) == dict.fromkeys(codes)
@@ -99,12 +100,10 @@ def test_a_missing_extra_is_named_with_its_command(tmp_path, monkeypatch):
     shutil.copy(ROOT / "tests/export/images_v1.onnx", tmp_path / "model.onnx")
     needs = {
         "from featurelab import load_images; load_images('scans')": "predict",
-        "from featurelab import load_model": "predict",
         "from featurelab.datasets import Preprocessing": "predict",
-        "from featurelab import export_model": "all",
         "from featurelab.extractors import CNNExtractor": "all",
         "from featurelab.extractors import FineTunedCNN": "all",
-        "from featurelab.explain import draw_overlay": "all",
+        "from featurelab.extractors import AttentionExtractor": "all",
         "from featurelab.studies import load_recipe": "all",
         "featurelab('audit scans')": "predict",
         "featurelab('predict model.onnx scans')": "predict",

@@ -12,20 +12,19 @@ import lazy_loader
 
 # The modules of setup.cfg's extras, each under the smallest extra that has it.
 EXTRAS = {
-    "predict": ("imagecodecs", "nibabel", "onnxruntime", "pydicom", "skimage", "tifffile"),
+    "predict": ("imagecodecs", "nibabel", "pydicom", "SimpleITK", "skimage", "tifffile"),
     "dask": ("distributed",),
-    "all": ("huggingface_hub", "keras", "onnx", "safetensors", "skl2onnx", "tensorflow", "tf2onnx"),
+    "all": ("huggingface_hub", "keras", "safetensors", "tensorflow", "tf2onnx"),
 }
 
 # These public names import their libraries only deep in a job, so they are checked beforehand.
-_NETWORK = ("onnx", "keras", "huggingface_hub", "safetensors", "onnxruntime")
+_NETWORK = ("keras", "huggingface_hub", "safetensors")
 _IMPORTED_LATE = {
-    **dict.fromkeys(["CNNExtractor", "FineTunedCNN", "build_backbone"], _NETWORK),
-    **dict.fromkeys(["Predictor", "load_model"], ("onnxruntime",)),
-    "Explainer": ("onnx", "onnxruntime"),
+    **dict.fromkeys(
+        ["AttentionExtractor", "CNNExtractor", "FineTunedCNN", "build_backbone"], _NETWORK
+    ),
     "Preprocessing": ("skimage",),
-    "Study": (*_NETWORK, "skl2onnx"),
-    "export_model": ("onnx", "skl2onnx"),
+    "Study": _NETWORK,
 }
 
 

@@ -19,11 +19,13 @@ def thread_count(n_jobs: int | None = None) -> int:
     """
     if timed := TIMED_THREADS.get():
         return timed
+    if n_jobs and n_jobs > 0:
+        return n_jobs
     cores = _cores()
     if n_jobs is None:
         share = os.environ.get("OMP_NUM_THREADS", "")
         return max(1, min(cores, int(share))) if share.isdigit() else cores
-    return max(1, cores + 1 + n_jobs) if n_jobs <= 0 else n_jobs
+    return max(1, cores + 1 + n_jobs)
 
 
 @cache

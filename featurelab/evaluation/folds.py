@@ -9,14 +9,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import clone, is_regressor
+from sklearn.base import clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import column_or_1d
 
 from featurelab.base.errors import InputError
-from featurelab.base.groups.fitting import fit, resolve_groups
+from featurelab.base.groups.fitting import fit, resolve_groups, task_of
 from featurelab.base.groups.splits import Split, make_splits
 from featurelab.base.tasks import Task, decide_task
 from featurelab.evaluation.held_out import check_held_out
@@ -52,6 +52,10 @@ class Folds:
     groups: NDArray | None
     classes: NDArray | None
     folds: list[Fold]
+    #: Where the groups are sites, the patients, which are what an interval counts.
+    patients: NDArray | None = None
+    #: Each row's weight in fitting.
+    weights: NDArray | None = None
 
     @classmethod
     def make(
@@ -70,16 +74,16 @@ class Folds:
         """
         y = column_or_1d(y)
         groups = resolve_groups(X, groups)
-        if task == "auto" and model is not None:
-            task = "regression" if is_regressor(model) else "classification"
-        classes = _classes(y, decide_task(y, task))
+        if model is not None:
+            task = task_of(model, y, task)
+        classes = _classes(y, decided := decide_task(y, task))
         split = _hold_out if isinstance(cv, float) else make_splits
         folds = [
             Fold(train, test, seed, number)
             for seed in seeds
-            for number, (train, test) in enumerate(split(cv, y, groups, seed))
+            for number, (train, test) in enumerate(split(cv, y, groups, seed, decided))
         ]
-        made = cls(indexable(X, y)[0], y, groups, classes, folds)
+        made = cls(indexable(X, y)[0], y, groups, classes, folds, _within_sites(X, groups, folds))
         made._check_sides()
         check_held_out(None, X, groups, made.splits)
         return made
@@ -89,6 +93,11 @@ class Folds:
 
     def __len__(self) -> int:
         return len(self.folds)
+
+    @property
+    def task(self) -> Task:
+        """What was decided for the whole target, and so holds in every fold."""
+        return "regression" if self.classes is None else "classification"
 
     @property
     def splits(self) -> list[Split]:
@@ -107,10 +116,12 @@ class Folds:
     def fit(self, model: Any, fold: Fold | None = None) -> Any:
         """Fit a fresh copy of `model` on a fold's training rows, or with no fold on all rows."""
         if fold is None:
-            return fit(clone(model), self.X, self.y, self.groups)
+            rows = self.X, self.y, self.groups
+            return fit(clone(model), *rows, task=self.task, sample_weight=self.weights)
         model = _seeded(model, fold.number)
         check_held_out(model, self.X, self.groups, [(fold.train, fold.test)])
-        return fit(model, *self.training_rows(fold))
+        weights = None if self.weights is None else self.weights[fold.train]
+        return fit(model, *self.training_rows(fold), task=self.task, sample_weight=weights)
 
     def training_rows(self, fold: Fold) -> tuple[Any, NDArray, NDArray | None]:
         """Return a fold's training rows, with their labels and groups."""
@@ -119,7 +130,13 @@ class Folds:
 
     def predict(self, model: Any, fold: Fold) -> HeldOut:
         """Predict a fold's test rows with a model that was fitted on its training rows."""
-        return predict_rows(model, _safe_indexing(self.X, fold.test), self.classes)
+        X = _safe_indexing(self.X, fold.test)
+        if self.classes is None or not hasattr(model, "predict_proba"):
+            return HeldOut(model.predict(X))
+        # A class that the training rows lacked has a probability of zero.
+        shares = np.zeros((len(fold.test), len(self.classes)))
+        shares[:, np.searchsorted(self.classes, model.classes_)] = model.predict_proba(X)
+        return HeldOut(model.predict(X), shares)
 
     def fit_predict(self, model: Any, fold: Fold) -> HeldOut:
         """Do both."""
@@ -138,7 +155,7 @@ class Folds:
         folds = np.repeat(np.arange(len(self)), [len(fold.test) for fold in self])
         order = np.lexsort((rows, pd.Series(rows).groupby(rows).cumcount()))
         shares = [each.probabilities for each in answers if each.probabilities is not None]
-        rows = rows[order]
+        rows, patients = rows[order], self.groups if self.patients is None else self.patients
         return Evaluation(
             predictions=np.concatenate([each.predictions for each in answers])[order],
             truth=self.y[rows],
@@ -146,7 +163,7 @@ class Folds:
             classes=self.classes,
             rows=rows,
             folds=folds[order],
-            groups=rows if self.groups is None else self.groups[rows],
+            groups=rows if patients is None else patients[rows],
         )
 
     def _check_sides(self) -> None:
@@ -158,16 +175,6 @@ class Folds:
                     f"Fold {fold.number + 1} would train on only one class, {seen.tolist()}. Give "
                     "each class at least two groups (patients), in different folds."
                 )
-
-
-def predict_rows(model: Any, X: Any, classes: NDArray | None) -> HeldOut:
-    """Predict, with a probability of zero for any of `classes` that the model never saw."""
-    if classes is None or not hasattr(model, "predict_proba"):
-        return HeldOut(model.predict(X))
-    known = model.predict_proba(X)
-    shares = np.zeros((len(known), len(classes)))
-    shares[:, np.searchsorted(classes, model.classes_)] = known
-    return HeldOut(model.predict(X), shares)
 
 
 def _seeded(model: Any, number: int) -> Any:
@@ -185,6 +192,16 @@ def _seeded(model: Any, number: int) -> Any:
     return model
 
 
+def _within_sites(X: Any, groups: NDArray | None, folds: list[Fold]) -> NDArray | None:
+    """Return the patients that X carries, if each fold leaves out one larger group of them."""
+    if groups is None or any(len(set(groups[fold.test])) > 1 for fold in folds):
+        return None
+    patients = resolve_groups(X, strict=False)
+    if patients is None or len(set(patients)) == len(patients):
+        return None
+    return patients if pd.Series(groups).groupby(patients).nunique().max() == 1 else None
+
+
 def _classes(y: NDArray, task: Task) -> NDArray | None:
     if (missing := pd.isna(y)).any():
         raise InputError(f"Row {missing.argmax()} has no label; give it one, or leave it out.")
@@ -197,12 +214,16 @@ def _classes(y: NDArray, task: Task) -> NDArray | None:
     return classes
 
 
-def _hold_out(share: float, y: NDArray, groups: NDArray | None, seed: int | None) -> list[Split]:
+def _hold_out(
+    share: float, y: NDArray, groups: NDArray | None, seed: int | None, task: Task
+) -> list[Split]:
     """Hold out some of a number of folds, so that the classes stay balanced: 3 of 10 for 0.3."""
     if not 0 < share < 1:
         raise InputError(f"cv is {share}; give a number of folds, or a share between 0 and 1.")
     finest = max(_FINEST_SHARE, round(1 / min(share, 1 - share)))
-    folds = make_splits(Fraction(share).limit_denominator(finest).denominator, y, groups, seed)
+    folds = make_splits(
+        Fraction(share).limit_denominator(finest).denominator, y, groups, seed, task
+    )
     count = min(max(1, round(share * len(folds))), len(folds) - 1)
     # At random, since the first fold always gets one of the largest groups.
     drawn = np.random.default_rng(seed).permutation(len(folds))[:count]

@@ -1,14 +1,24 @@
 """Held-out predictions, and their scores."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.metrics import r2_score
+from sklearn.metrics import (
+    ConfusionMatrixDisplay,
+    PredictionErrorDisplay,
+    RocCurveDisplay,
+    r2_score,
+    roc_auc_score,
+)
 
+from featurelab.base.checks import require
 from featurelab.base.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,6 +62,17 @@ class Evaluation:
         self._check_classes()
         return float(pd.Series(self.predictions == self.truth).groupby(self.truth).mean().mean())
 
+    @property
+    def roc_auc(self) -> float:
+        """The area under the ROC curve, as a mean over the classes; NaN with no probabilities."""
+        self._check_classes()
+        if self.classes is None or self.probabilities is None:
+            return np.nan
+        members = self.truth == self.classes[:, None]
+        pairs = zip(members, self.probabilities.T, strict=True)
+        areas = [roc_auc_score(*pair) for pair in pairs if 0 < pair[0].sum() < len(self.truth)]
+        return float(np.mean(areas)) if areas else np.nan
+
     def _check_classes(self) -> None:
         if self.classes is None:
             raise InputError("A regression has no accuracy; use .score, which is its R squared.")
@@ -65,6 +86,50 @@ class Evaluation:
     def fold_scores(self) -> NDArray[np.float64]:
         """Each split's own score."""
         return np.array([self._score(self.folds == fold) for fold in np.unique(self.folds)])
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return `row`, `group`, `fold`, `label`, `predicted` and a `p_CLASS` for each class."""
+        columns = {"row": self.rows, "group": self.groups, "fold": self.folds}
+        columns |= {"label": self.truth, "predicted": self.predictions}
+        if self.classes is not None and self.probabilities is not None:
+            shares = zip(self.classes, self.probabilities.T.astype(float).round(6), strict=True)
+            columns |= {f"p_{label}": column for label, column in shares}
+        return pd.DataFrame(columns)
+
+    def plot(self, ax: "Axes | None" = None) -> ConfusionMatrixDisplay | PredictionErrorDisplay:
+        """Draw the confusion matrix, or a regression's predictions against the truth.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            By default, those of a new figure.
+        """
+        pair = self.truth, self.predictions
+        if self.classes is None:
+            return PredictionErrorDisplay.from_predictions(
+                *pair, kind="actual_vs_predicted", random_state=0, ax=ax
+            )
+        return ConfusionMatrixDisplay.from_predictions(*pair, labels=self.classes, ax=ax)
+
+    def plot_roc(self, positive: Any = None, ax: "Axes | None" = None) -> RocCurveDisplay:
+        """Draw the ROC curve of one class against the rest.
+
+        Parameters
+        ----------
+        positive : label, default=None
+            That class; by default, the second of two.
+        ax : matplotlib Axes, default=None
+            By default, those of a new figure.
+        """
+        if self.classes is None or self.probabilities is None:
+            raise InputError("A ROC curve needs probabilities; use a model with predict_proba.")
+        labels = self.classes.tolist()
+        positive = labels[1] if positive is None and len(labels) == 2 else positive
+        require("positive", positive, positive in labels, f"one of {labels}")
+        shares = self.probabilities[:, labels.index(positive)]
+        return RocCurveDisplay.from_predictions(
+            self.truth == positive, shares, name=str(positive), ax=ax
+        )
 
     def _score(self, which: Any) -> float:
         truth, predictions = self.truth[which], self.predictions[which]

@@ -1,5 +1,6 @@
 """Cross-validation in which nothing that learns sees a held-out row or its group."""
 
+from dataclasses import replace
 from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from featurelab.base.groups.splits import check_weights
 from featurelab.base.pipelines import Extractor, is_frozen
 from featurelab.evaluation.folds import Folds
 from featurelab.evaluation.parallel import run_jobs, transform_in_parts
@@ -21,6 +23,8 @@ def evaluate(
     groups: ArrayLike | None = None,
     cv: Any = 5,
     *,
+    task: str = "auto",
+    sample_weight: ArrayLike | None = None,
     random_state: int | None = 0,
     n_jobs: int | None = None,
 ) -> Evaluation:
@@ -43,6 +47,10 @@ def evaluate(
     cv : int, float, array-like of shape (n_samples,), splitter or (train, test) pairs, default=5
         A number of folds, a share to hold out, or each row's fold. A split that divides a group
         is refused.
+    task : {"auto", "classification", "regression"}, default="auto"
+        By default, that of the model's last step. Every step of every fold is told it.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Each row's weight in fitting. The scores count every row once.
     random_state : int or None, default=0
         Deals the groups to a number of folds.
     n_jobs : int, default=None
@@ -62,7 +70,10 @@ def evaluate(
     >>> evaluate(make_classifier("cubic_svm"), *load_wine(return_X_y=True)).accuracy > 0.9
     True
     """
-    return cross_validate(model, Folds.make(X, y, groups, cv, [random_state], model=model), n_jobs)
+    folds = Folds.make(X, y, groups, cv, [random_state], task, model)
+    if sample_weight is not None:
+        folds = replace(folds, weights=check_weights(sample_weight, len(folds.y)))
+    return cross_validate(model, folds, n_jobs)
 
 
 def cross_validate(model: Any, folds: Folds, n_jobs: int | None = None) -> Evaluation:

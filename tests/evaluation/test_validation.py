@@ -2,9 +2,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from joblib import parallel_config
+from matplotlib.figure import Figure
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV, KFold, PredefinedSplit, cross_val_predict
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    LeaveOneGroupOut,
+    PredefinedSplit,
+    cross_val_predict,
+)
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
@@ -85,3 +93,27 @@ def test_each_image_is_extracted_once_and_carries_its_group(phantoms, monkeypatc
         result = evaluate(model, phantoms.images, phantoms.target, cv=5)
     assert len(decoded) == len(phantoms)
     assert result.predictions.tolist() == expected.predictions.tolist()
+
+
+def test_weights_reach_each_folds_fit():
+    weights = np.where(Y == "yes", 50.0, 1.0)
+    result = evaluate(LogisticRegression(), X, Y, sample_weight=weights)
+    folds, given = PredefinedSplit(result.folds), {"sample_weight": weights}
+    twin = cross_val_predict(LogisticRegression(), X, Y, cv=folds, params=given)
+    assert result.predictions.tolist() == twin.tolist() and np.mean(twin == "yes") > 0.8
+
+
+def test_leaving_out_sites_still_counts_patients(phantoms):  # noqa: F811
+    sites = pd.factorize(phantoms.groups)[0] // 3 % 2
+    model = make_pipeline(tiny(), make_classifier("logistic"))
+    result = evaluate(model, phantoms.images, phantoms.target, sites, LeaveOneGroupOut())
+    assert result.groups.tolist() == phantoms.groups.tolist()
+
+
+def test_an_evaluation_has_a_frame_and_plots():
+    result = evaluate(LogisticRegression(), X, Y, GROUPS)
+    frame = result.to_frame()
+    assert (frame.label == frame.predicted).mean() == result.accuracy
+    assert result.roc_auc == pytest.approx(roc_auc_score(Y == "yes", frame.p_yes))
+    assert result.plot_roc(ax=Figure().subplots()).roc_auc == pytest.approx(result.roc_auc)
+    assert result.plot(Figure().subplots()).confusion_matrix.trace() == 90 * result.accuracy
