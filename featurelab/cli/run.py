@@ -1,5 +1,6 @@
 """`featurelab run` and `featurelab recipe`: a folder of scans to results, a model and a report."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -23,7 +24,7 @@ def run(
     backbone: Annotated[str | None, Option(help="Other network(s), with commas between.")] = None,
     changes: Annotated[
         list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Change the recipe, as in pca.components=50."),
+        Option("--set", metavar="KEY=VALUE", help="Change the recipe, as in network.layers=last."),
     ] = None,
     test: Annotated[Path | None, Option(metavar="DATA", help="Blind set of scans.")] = None,
     test_labels: options.TestLabels = None,
@@ -35,7 +36,7 @@ def run(
     by_image: Annotated[
         bool | None, Option(help="Also score a split by image. Default: yes.")
     ] = None,
-    pictures: Annotated[bool, Option(help="Show the worst mistakes' scans in the report.")] = True,
+    pictures: Annotated[bool, Option(help="Write private.html, which shows scans.")] = True,
     estimate: Annotated[bool, Option("--estimate", help="Only forecast the time.")] = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Dask scheduler.")] = None,
     weights: Annotated[Path | None, Option(help="Weights file or folder; no download.")] = None,
@@ -49,7 +50,7 @@ def run(
     from featurelab.studies.folders import check_folder
     from featurelab.studies.recipes.recipe import load_recipe, parse_change
     from featurelab.studies.run.estimate import in_words
-    from featurelab.studies.run.study import Study
+    from featurelab.studies.run.study import Study, check_networks
 
     check_folder(out)
     if folds is not None and holdout is not None:
@@ -64,13 +65,20 @@ def run(
     plan = load_recipe(recipe, full)
     for table, values in asked.items():
         plan = plan.change({table: {k: v for k, v in values.items() if v is not None}})
-    plan = plan.change(parse_change("\n".join(changes or ())))
+    plan = plan.change({}, *map(parse_change, changes or ()))
+    check_networks(plan, weights)  # Before the images, which may take minutes to load.
 
     store = (store or default_store()).absolute()  # Workers have other working folders.
     with cluster(scheduler):
         found, blind = options.load(data, scans, store, verbose=True), None
         if test:
-            blind = options.load(test, scans.for_blind_set(test, test_labels), store, verbose=True)
+            blind = options.load(
+                test,
+                replace(scans.for_blind_set(test, test_labels), task=found.task),
+                store,
+                True,
+                found.layout,
+            )
         study = Study(
             found,
             plan,
@@ -90,24 +98,29 @@ def run(
 
 def print_outcome(outcome: "Outcome", out: Path) -> None:
     """Print the table, the headline and where the report is."""
-    results = outcome.results
-    table = results.pivot_table("accuracy", "classifier", "stage", sort=False) * 100
+    results, regression = outcome.results, outcome.classes is None
+    table = results.pivot_table(outcome.metric, "classifier", "stage", sort=False) * 100
     chosen = results[results["recommended"]].iloc[0]
     same = results[results["classifier"] == chosen["classifier"]].set_index("stage")
     cells = table.map("{:.1f}".format, na_action="ignore").rename_axis(index=None, columns=None)
     cells.loc["features"] = results.groupby("stage")["n_features"].first().astype(str)
     cells.loc[f"{chosen['classifier']}, us an image"] = same["predict_us"].map("{:.1f}".format)
-    echo(f"\nAccuracy (%) by {outcome.protocol.description}, with groups kept together:\n")
+    title, score = ("R² x 100", "R² {:.3f}") if regression else ("Accuracy (%)", "{:.1%}")
+    echo(f"\n{title} by {outcome.protocol.description}, with groups kept together:\n")
     echo(cells.to_string(na_rep=""))
-    echo(f"\nRecommended ({chosen['stage']}, {chosen['classifier']}): {chosen['accuracy']:.1%}")
-    if outcome.audit.n_without_patient:
-        echo("Some images have no patient id, so that figure may still be inflated.")
+    pipeline = f"{chosen['stage']}, {chosen['classifier']}"
+    echo(f"\nRecommended ({pipeline}): {score.format(outcome.grouped.score)}")
+    if doubt := {"inferred": "inferred from the images", "paths": "guessed from the paths"}.get(
+        outcome.audit.group_source
+    ):
+        echo(f"The groups were {doubt}, so that figure may still be inflated.")
     if outcome.by_image:
-        echo(f"Split by image, which lets groups leak: {outcome.by_image.accuracy:.1%}")
-    if outcome.test:
-        score = f"{outcome.blind.accuracy:.1%}" if outcome.blind else "no figure"
+        echo(f"Split by image, which lets groups leak: {score.format(outcome.by_image.score)}")
+    if outcome.whole_test:
+        blind = score.format(outcome.blind.score) if outcome.blind else "no figure"
         seen = outcome.audit.n_test_in_train
-        echo(f"Blind set: {score}, leaving out {seen:,} image(s) that also occur in training")
+        echo(f"Blind set: {blind}, leaving out {seen:,} image(s) that also occur in training")
+        echo(f"All test images, as papers quote: {score.format(outcome.whole_test.score)}")
     echo(f"From file to label: {outcome.deployed.exported_us / 1000:.1f} ms an image")
     echo(f"Report: {out / 'report.html'}")
 

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 from featurelab import InputError, datasets, evaluate, load_images, load_model
 from featurelab.cli.main import app
 from featurelab.datasets import make_phantoms
+from featurelab.export import assess_validation
 from featurelab.extractors import FeatureStore, streaming
 from featurelab.studies import RECIPES, load_recipe
 from featurelab.studies.folders import StudyFolder, read_fingerprint
@@ -71,7 +72,9 @@ def test_predictions_are_those_of_the_saved_recipes_pipeline(root):
     assert list(table)[:5] == ["file", "group", "fold", "label", "predicted"]
     assert table.file.tolist() == data.files.tolist()
     assert table.fold.tolist() == data.folds.tolist()
-    np.testing.assert_allclose(table.iloc[:, 5:], twin.probabilities, atol=1e-6)
+    np.testing.assert_allclose(
+        table.iloc[:, 5:], assess_validation(twin, data).probabilities, atol=1e-6
+    )
     assert set(table.label) == {f"'{CLASSES[0]}", "plain"}
     assert FeatureStore(root / "out/features.h5").read().features.shape == (36, 40)
 
@@ -79,14 +82,20 @@ def test_predictions_are_those_of_the_saved_recipes_pipeline(root):
 def test_the_blind_figure_leaves_out_what_training_saw(root):
     table, blind = pd.read_csv(root / "out/test_predictions.csv"), load_images(root / "blind")
     assert set(table.group[table.in_training]) == {"SECRET16", "SECRET17"}
-    shares = load_model(root / "out/model.onnx").predict_proba(blind.images)
-    np.testing.assert_allclose(table.iloc[:, 5:], shares, atol=1e-6)
+    answers = load_model(root / "out/model.onnx").answer(blind.images)
+    np.testing.assert_allclose(table.filter(like="p_"), answers.probabilities, atol=1e-6)
+    assert table.status.tolist() == answers.status.tolist()
     report = (root / "out/report.html").read_text("utf-8")
     assert "On 12 blind test images" in report and "Another 4 are left out" in report
+    right = table.label == table.predicted
+    assert "On all 16 test images" in report and f"it scores {right.mean():.1%}" in report
+    assert "plain 6." in report
+    pictured = re.findall(r"SECRET(\d+)_", (root / "out/private.html").read_text("utf-8"))
+    assert pictured and set(map(int, pictured)) <= set(range(18, 24))
 
 
 def test_what_gets_shared_names_no_patient_or_path(root):
-    private = {"predictions.csv", "test_predictions.csv", "features.h5"}
+    private = {"predictions.csv", "test_predictions.csv", "features.h5", "private.html"}
     shared = [p for p in (root / "out").glob("**/*.*") if p.is_file() and p.name not in private]
     assert {".html", ".onnx", ".svg", ".tex", ".csv", ".toml"} <= {p.suffix for p in shared}
     for path in shared:
@@ -104,7 +113,7 @@ def test_a_browser_shows_the_answer_first_and_names_as_text(root, tmp_path):
     page = done.stdout
     assert "CONSOLE" not in done.stderr  # Where anything blocked or malformed would be logged.
     assert page.index('class="big"') < page.index("<h2>Audit") < page.index("<svg")
-    assert page.count("<svg") == len(list((root / "out/figures").iterdir())) == 6
+    assert page.count("<svg") == len(list((root / "out/figures").iterdir())) == 5
     assert html.escape(CLASSES[0]) in page and "<b>&" not in page
     assert "not a diagnostic device" in page and "too small for the 1000" in page
     assert all(link.startswith(("#", "data:")) for link in re.findall('(?:href|src)="(.*?)"', page))
@@ -117,9 +126,9 @@ def test_a_second_run_extracts_and_fits_nothing(root, tmp_path, monkeypatch):
     usual_run(root, "--out", tmp_path / "out", "--no-pictures")
     for name in ("results.csv", "predictions.csv", "model.onnx"):
         assert (tmp_path / "out" / name).read_bytes() == (root / "out" / name).read_bytes()
-    assert "<image" in (root / "out/report.html").read_text("utf-8")
-    assert "<image" not in (tmp_path / "out/report.html").read_text("utf-8")
-    assert not (tmp_path / "out/figures/mistakes.svg").exists()
+    assert "data:image" in (root / "out/private.html").read_text("utf-8")
+    assert "data:image" not in (root / "out/report.html").read_text("utf-8")
+    assert not (tmp_path / "out/private.html").exists()
 
 
 @pytest.mark.parametrize(
@@ -131,7 +140,7 @@ def test_a_second_run_extracts_and_fits_nothing(root, tmp_path, monkeypatch):
         (["--holdout", "0"], "share"),
         (["--recipe", "brainet"], "Did you mean 'brainnet'"),
         (["--set", "pca.component=3"], "Did you mean 'pca.components'"),
-        (["--set", "network.layers=last"], "write it as TOML"),
+        (["--set", "network.layers"], "write KEY=VALUE"),
         (["--set", "selection.max_features=0"], "max_features"),
         (["--set", "selection.max_features='a'"], "max_features"),
         (["--weights", "nowhere"], "--backbone NAME"),
@@ -140,7 +149,7 @@ def test_a_second_run_extracts_and_fits_nothing(root, tmp_path, monkeypatch):
     ],
 )
 def test_bad_options_give_one_line_and_write_nothing(root, tmp_path, options, words):
-    with pytest.raises(ValueError, match=words) as caught:
+    with pytest.raises(InputError, match=words) as caught:
         run(root, "--out", tmp_path / "out", *options)
     assert "\n" not in str(caught.value) and not any(tmp_path.iterdir())
 

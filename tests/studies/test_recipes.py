@@ -6,10 +6,10 @@ from featurelab import InputError, evaluate, fit
 from featurelab.extractors import BACKBONES
 from featurelab.extractors.network import SizedBackbone
 from featurelab.studies import RECIPES, Study, load_recipe
+from featurelab.studies.recipes.files import recipe_text
 from featurelab.studies.recipes.lenet import lenet5
+from featurelab.studies.recipes.recipe import parse_change
 from tests.export.tiny import tiny
-
-PAPERS = [name for name in RECIPES if name != "default"]
 
 
 def shrink(recipe):
@@ -37,7 +37,7 @@ def tiny_backbones(monkeypatch, tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize("name", PAPERS)
+@pytest.mark.parametrize("name", sorted(set(RECIPES) - {"fast"}))
 def test_shuffled_patients_and_copies_give_chance(name, meaningless, tiny_backbones, tmp_path):
     outcome = Study(meaningless, shrink(load_recipe(name))).run(tmp_path)
     assert outcome.results.accuracy.between(0.25, 0.75).all()
@@ -52,8 +52,10 @@ def test_wide_noise_gives_chance_after_the_network(name):
     assert 0.37 < evaluate(shrink(load_recipe(name)).pipeline()[1:], X, y, cv=2).accuracy < 0.63
 
 
-@pytest.mark.parametrize("name", PAPERS)
-@pytest.mark.parametrize("full", [False, True])
+@pytest.mark.parametrize(
+    ("name", "full"),
+    [(name, full) for name in RECIPES for full in {False, "[full" in recipe_text(name)}],
+)
 def test_each_schedule_and_row_is_a_pipeline_and_survives_saving(name, full, tmp_path):
     recipe = load_recipe(name, full)
     (tmp_path / "saved.toml").write_text(recipe.to_toml(), encoding="utf-8")
@@ -107,3 +109,36 @@ def test_a_files_mistakes_show_on_loading(tmp_path, extra, words):
     (tmp_path / "mine.toml").write_text(f"{load_recipe().to_toml()}\n{extra}")
     with pytest.raises(InputError, match=f"mine.toml.*{words}"):
         load_recipe(tmp_path / "mine.toml")
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("network.layers=last", "last"),
+        ('network.layers = "last"', "last"),
+        ("network.layers=3,5", [3, 5]),
+        ("network.layers=4", [4]),
+        ("network.denoise=tv+nlm", "tv+nlm"),
+        ("network.backbone=nets/my net.onnx", "nets/my net.onnx"),
+        ("classifiers.bank=logistic", ["logistic"]),
+        ("classifiers.bank=logistic, fine_knn", ["logistic", "fine_knn"]),
+        ("classifiers.bank=[logistic,fine_knn]", ["logistic", "fine_knn"]),
+        ("classifiers.bank=[]", []),
+    ],
+)
+def test_a_change_takes_plain_words(text, value):
+    table, key = text.partition("=")[0].strip().split(".")
+    assert load_recipe().change(parse_change(text))[table][key] == value
+
+
+@pytest.mark.parametrize(
+    ("changes", "kind"),
+    [
+        ({}, "AttentionExtractor"),
+        ({"attention": False}, "CNNExtractor"),
+        ({"network": {"pooling": "max"}}, "CNNExtractor"),
+        ({"training": {"epochs": 1}}, "FineTunedCNN"),
+    ],
+)
+def test_attention_gives_way_to_what_a_change_asks_for(changes, kind):
+    assert type(load_recipe().change(changes).pipeline()[0]).__name__ == kind

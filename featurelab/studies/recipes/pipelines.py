@@ -1,5 +1,6 @@
 """A recipe's settings as scikit-learn steps."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self, TypedDict
@@ -14,11 +15,14 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from featurelab import evaluation
+from featurelab.base.errors import InputError
 from featurelab.base.pipelines import Steps
+from featurelab.base.tasks import Task
 from featurelab.classifiers import make_classifier
-from featurelab.extractors import CNNExtractor, FineTunedCNN
+from featurelab.extractors import AttentionExtractor, CNNExtractor, FineTunedCNN
 from featurelab.extractors.training.branches import SMALL_CNN
 from featurelab.selectors import SELECTORS, SerialFusion
+from featurelab.studies.models import ridge
 from featurelab.studies.recipes.lenet import LENET, lenet5
 from featurelab.studies.recipes.schema import HEAD, as_list
 
@@ -63,8 +67,13 @@ class FittingPCA(TransformerMixin, BaseEstimator):
         return self.pca_
 
 
-def make_steps(settings: Settings, options: NetworkOptions) -> Steps:
+def make_steps(settings: Settings, options: NetworkOptions, task: Task) -> Steps:
     """Return the recommended pipeline's steps. `options` go to each network."""
+    if task == "regression" and "training" in settings:
+        raise InputError(
+            "The target is a quantity, and a recipe with [training] only classifies. Use the "
+            "default recipe, or add --task classification if the numbers are codes for classes."
+        )
     steps = [("network", _network(settings, options))]
     if "selection" in settings:
         steps.append(("selection", _selection(settings)))
@@ -72,7 +81,9 @@ def make_steps(settings: Settings, options: NetworkOptions) -> Steps:
         steps += [("scale", StandardScaler()), ("pca", FittingPCA(settings["pca"]["components"]))]
     recommended = settings["classifiers"]["recommended"]
     scaling = "shared" if "pca" in settings else "each"
-    if isinstance(recommended, list):
+    if task == "regression":
+        steps.append(("classifier", ridge("pca" in settings)))
+    elif isinstance(recommended, list):
         choices = [classifier(settings, name, scaling) for name in recommended]
         search = GridSearchCV(Pipeline([("chosen", choices[0])]), {"chosen": choices}, cv=3)
         steps.append(("classifier", search))
@@ -87,12 +98,40 @@ def classifier(settings: Settings, name: str, scaling: str) -> Any:
     return make_classifier(name, random_state=settings["evaluation"]["seed"], **parameters)
 
 
+def pretrained_names(settings: Settings) -> list[str]:
+    """Return the recipe's backbones that need weights, and don't start from scratch."""
+    names = as_list(settings["network"]["backbone"])
+    return [name for name in names if name not in (SMALL_CNN, LENET) or "training" not in settings]
+
+
 def pretrained(settings: Settings, options: NetworkOptions) -> Steps:
-    """Return a frozen extractor for each of the recipe's backbones that has pretrained weights."""
-    parameters: dict[str, Any] = {**settings["network"], **options}
-    names = as_list(parameters.pop("backbone"))
-    names = [name for name in names if name not in (SMALL_CNN, LENET) or "training" not in settings]
-    return [(name, CNNExtractor(name, **parameters)) for name in names]
+    """Return a frozen extractor for each of those. Under attention, it averages the same maps."""
+    if attends(settings):
+        return [(name, head.averaging()) for name, head in _attention(settings, options)]
+    return _for_each_backbone(CNNExtractor, settings, options)
+
+
+def attends(settings: Settings) -> bool:
+    """Tell whether attention pools the maps, as it does unless the recipe asks for another way."""
+    return (
+        "attention" in settings
+        and "training" not in settings
+        and "pooling" not in settings["network"]
+    )
+
+
+def _attention(settings: Settings, options: NetworkOptions) -> Steps:
+    seeded = {**settings["attention"], "random_state": settings["evaluation"]["seed"], **options}
+    return _for_each_backbone(AttentionExtractor, settings, seeded)
+
+
+def _for_each_backbone(kind: type, settings: Settings, options: Mapping[str, Any]) -> Steps:
+    parameters = {**settings["network"], **options}
+    # A backbone may be a file's path, which can't name a step.
+    return [
+        (re.sub(r"[\W_]+", "_", Path(name).stem), kind(**parameters | {"backbone": name}))
+        for name in pretrained_names(settings)
+    ]
 
 
 def fuse(parts: Steps, unique: bool = True) -> Any:
@@ -101,6 +140,8 @@ def fuse(parts: Steps, unique: bool = True) -> Any:
 
 
 def _network(settings: Settings, options: NetworkOptions) -> Any:
+    if attends(settings):
+        return fuse(_attention(settings, options))
     if "training" not in settings:
         return fuse(pretrained(settings, options))
     seed = settings["evaluation"]["seed"]

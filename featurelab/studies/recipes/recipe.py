@@ -1,8 +1,11 @@
 """Recipes: a whole study as a short TOML file, and as a scikit-learn Pipeline."""
 
+import json
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any, Self
@@ -11,8 +14,9 @@ import tomli_w
 from sklearn.pipeline import Pipeline
 
 from featurelab.base.errors import InputError
+from featurelab.base.tasks import Task
 from featurelab.studies.recipes.files import recipe_text
-from featurelab.studies.recipes.pipelines import make_steps
+from featurelab.studies.recipes.pipelines import attends, make_steps
 from featurelab.studies.recipes.schema import as_list, check_settings
 
 _EVALUATION = {"split": "auto", "repeats": 1, "seed": 0, "by_image": True}
@@ -43,21 +47,38 @@ class Recipe:
         return as_list(self["network"]["backbone"])
 
     @property
+    def network_names(self) -> list[str]:
+        """Those names, with a file's folders left out, for what gets shared."""
+        return [Path(name).name for name in self.backbones]
+
+    @property
     def trains(self) -> bool:
         """Whether the network learns, and so must be trained inside each fold."""
         return "training" in self.settings
 
-    def change(self, changes: Mapping[str, Any]) -> Self:
+    @property
+    def attends(self) -> bool:
+        """Whether an attention head, fitted inside each fold, pools a frozen network's maps."""
+        return attends(self.settings)
+
+    def change(self, changes: Mapping[str, Any], *more: Mapping[str, Any]) -> Self:
         """Return a copy with nested `changes`. False removes a table or an optional key."""
-        settings = check_settings(_merge(self.settings, changes))
+        settings = check_settings(reduce(_merge, (changes, *more), self.settings))
         settings["evaluation"] = _EVALUATION | settings.get("evaluation", {})
         return type(self)(self.name, settings)
 
     def pipeline(
-        self, store: str | Path | None = None, weights: str | Path | None = None
+        self,
+        store: str | Path | None = None,
+        weights: str | Path | None = None,
+        task: Task = "classification",
     ) -> Pipeline:
-        """Return the recommended pipeline, unfitted. The options are those of `CNNExtractor`."""
-        return Pipeline(make_steps(self.settings, {"store": store, "weights": weights}))
+        """Return the recommended pipeline, unfitted.
+
+        `store` and `weights` are as for `CNNExtractor`. For a `task` of "regression", the last
+        step is ridge regression.
+        """
+        return Pipeline(make_steps(self.settings, {"store": store, "weights": weights}, task))
 
     def variants(self) -> dict[tuple[str, str], Self]:
         """Return the recipe for each row of each comparison table, by table and row.
@@ -74,10 +95,12 @@ class Recipe:
                 found[table, row] = base.change(changes)
         return found
 
-    def to_toml(self) -> str:
-        """Return the settings in use, with the libraries' versions. It loads as a recipe."""
+    def to_toml(self, scans: Mapping[str, Any] | None = None) -> str:
+        """Return the settings in use, as a recipe that also records `scans` and versions."""
         versions = {name: lib.version for name in _LIBRARIES for lib in distributions(name=name)}
-        return tomli_w.dumps(self.settings | {"versions": versions})
+        return tomli_w.dumps(
+            self.settings | ({"scans": scans} if scans else {}) | {"versions": versions}
+        )
 
 
 def load_recipe(source: str | Path = "default", full: bool = False) -> Recipe:
@@ -110,7 +133,9 @@ def load_recipe(source: str | Path = "default", full: bool = False) -> Recipe:
         if full and not recipe["full"]:
             raise InputError("It has no [full] table, so leave out --full.")
         long = recipe.change(recipe["full"])
-        recipe = (long if full else recipe).change({"full": False, "versions": False})
+        recipe = (long if full else recipe).change(
+            dict.fromkeys(("full", "scans", "versions"), False)
+        )
         recipe.variants()
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
@@ -118,13 +143,15 @@ def load_recipe(source: str | Path = "default", full: bool = False) -> Recipe:
 
 
 def parse_change(text: str) -> dict[str, Any]:
-    """Read a change such as `selection.max_features = 64`."""
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError:
-        raise InputError(
-            f"Can't read the change {text!r}; write it as TOML, as in 'network.layers=\"last\"'."
-        ) from None
+    """Read a change such as `selection.max_features = 64`. Plain words need no quotes."""
+    key, _, value = map(str.strip, text.partition("="))
+    listed = value.startswith("[") and value.endswith("]")
+    words = [json.dumps(word.strip()) for word in value.strip("[]").split(",") if word.strip()]
+    quoted = f"[{', '.join(words)}]" if listed or len(words) > 1 else "".join(words)
+    for attempt in (text, f"{key} = [{value}]" if "," in value else text, f"{key} = {quoted}"):
+        with suppress(tomllib.TOMLDecodeError):
+            return tomllib.loads(attempt)
+    raise InputError(f"Can't read the change {text!r}; write KEY=VALUE, as in network.layers=last.")
 
 
 def _merge(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

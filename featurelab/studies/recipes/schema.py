@@ -8,14 +8,14 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 from featurelab.base.checks import check_choice, check_number
 from featurelab.base.errors import InputError
 from featurelab.classifiers import CLASSIFIERS, make_classifier
-from featurelab.extractors import FineTunedCNN
+from featurelab.extractors import AttentionExtractor, FineTunedCNN
 from featurelab.selectors import SELECTORS
 from featurelab.selectors.baselines import BASELINES
 
 HEAD = "head"  # A trained network's own classifier.
 
 _NUMBER = (int, float)
-_SET_BY_THE_RUN = ("random_state", "store", "weights", "n_jobs", "verbose")
+_SET_BY_THE_RUN = ("random_state", "store", "weights", "n_jobs", "verbose", "task", "search")
 _NETWORK = {
     "backbone": (str, list),
     "layers": (str, list),
@@ -51,6 +51,11 @@ def _schema() -> dict[str, Any]:
         "description": (str,),
         "published": (str,),
         "network": _NETWORK,
+        "attention": {
+            key: kinds
+            for key, kinds in _parameters(AttentionExtractor()).items()
+            if key == "pooling" or key not in _NETWORK
+        },
         "training": {key: kinds for key, kinds in training.items() if key not in _NETWORK},
         "search": {"trials": (int,), "space": dict.fromkeys(training, (list, dict))},
         "selection": {
@@ -73,6 +78,7 @@ def _schema() -> dict[str, Any]:
         },
         "full": (dict,),
         "tables": (dict,),
+        "scans": (dict,),
         "versions": (dict,),
     }
 
@@ -103,6 +109,8 @@ def _check_table(table: Mapping[str, Any], schema: Mapping[str, Any], place: str
         kinds = (dict,) if nested else schema[key]
         if value is False and bool not in kinds:
             continue
+        if type(value) in (str, int) and type(value) not in kinds and list in kinds:
+            value = [value]  # As --set gives a list of one.
         if type(value) not in kinds:
             wanted = " or ".join(_KINDS[kind] for kind in kinds)
             raise InputError(f"{place}{key} is {value!r}; give {wanted}.")

@@ -1,6 +1,7 @@
 """The figures of a run's report. Each draws on an empty Matplotlib figure."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,9 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 from featurelab.evaluation.metrics import confusion
 from featurelab.evaluation.results import Evaluation
 from featurelab.studies.report.pages import WIDTH
-from featurelab.studies.run.jobs import N_MISTAKES, FoldStudy
+
+if TYPE_CHECKING:  # It imports the libraries for images, which a study of tables lacks.
+    from featurelab.studies.run.jobs import FoldStudy
 
 _CURVE_POINTS = 400
 _MOST_LABELLED = 12
@@ -41,10 +44,10 @@ def _grid(axes: Axes, shades: NDArray, cells: NDArray, rows: Sequence, columns: 
     axes.spines[:].set_visible(False)
 
 
-def draw_stages(figure: Figure, results: pd.DataFrame) -> None:
-    """Draw accuracy by stage and classifier, with the recommended pipeline framed."""
+def draw_stages(figure: Figure, results: pd.DataFrame, metric: str) -> None:
+    """Draw the score by stage and classifier, with the recommended pipeline framed."""
     stages, names = (results[key].unique().tolist() for key in ("stage", "classifier"))
-    table = results.pivot(index="stage", columns="classifier", values="accuracy")
+    table = results.pivot(index="stage", columns="classifier", values=metric)
     values = table.loc[stages, names].to_numpy()
     sizes = results.groupby("stage")["n_features"].first()
     shades = (values - np.nanmin(values)) / max(np.nanmax(values) - np.nanmin(values), 0.05)
@@ -91,7 +94,7 @@ def draw_curves(figure: Figure, result: Evaluation, areas: pd.DataFrame) -> None
             axes.legend(loc=place)
 
 
-def draw_searches(figure: Figure, folds: Sequence[FoldStudy], methods: Sequence[str]) -> None:
+def draw_searches(figure: Figure, folds: Sequence["FoldStudy"], methods: Sequence[str]) -> None:
     """Draw each search's best score so far, a line a fold."""
     figure.set_size_inches(min(WIDTH, 4.6 * len(methods)), 2.8)
     panels = figure.subplots(1, len(methods), sharey=True, squeeze=False)[0]
@@ -102,7 +105,7 @@ def draw_searches(figure: Figure, folds: Sequence[FoldStudy], methods: Sequence[
     panels[0].set_ylabel("best score in training")
 
 
-def draw_losses(figure: Figure, folds: Sequence[FoldStudy]) -> None:
+def draw_losses(figure: Figure, folds: Sequence["FoldStudy"]) -> None:
     """Draw the network's learning curves, a line a fold."""
     figure.set_size_inches(4.6, 2.8)
     axes = figure.subplots()
@@ -117,27 +120,24 @@ def draw_losses(figure: Figure, folds: Sequence[FoldStudy]) -> None:
     axes.legend()
 
 
-def draw_latency(figure: Figure, results: pd.DataFrame) -> None:
-    """Draw accuracy against time, from features and from the file."""
+def draw_latency(figure: Figure, results: pd.DataFrame, metric: str) -> None:
+    """Draw the score against time, from features and from the file."""
     left, right = figure.subplots(1, 2, sharey=True)
     chosen = results[results["recommended"]]
     for axes, column, unit in ((left, "predict_us", 1), (right, "file_to_label_us", 1000)):
         for stage, rows in results.groupby("stage", sort=False):
-            axes.scatter(rows[column] / unit, rows["accuracy"], 18, label=stage)
+            axes.scatter(rows[column] / unit, rows[metric], 18, label=stage)
         ring = {"facecolors": "none", "edgecolors": "black", "label": "recommended"}
-        axes.scatter(chosen[column] / unit, chosen["accuracy"], 130, **ring)
-    left.set(xscale="log", xlabel="features to label, µs an image", ylabel="accuracy")
+        axes.scatter(chosen[column] / unit, chosen[metric], 130, **ring)
+    left.set(xscale="log", xlabel="features to label, µs an image", ylabel=metric)
     right.set(xlabel="file to label, ms an image")
     right.set_xlim(0, 1.1 * results["file_to_label_us"].max() / 1000)
-    left.yaxis.set_major_formatter(PercentFormatter(1))
+    if metric == "accuracy":
+        left.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(*left.get_legend_handles_labels(), loc="outside right upper")
 
 
-def draw_pictures(figure: Figure, pictures: Sequence[tuple[str, NDArray]]) -> None:
-    """Draw captioned pictures side by side."""
-    figure.set_figheight(3.9)
-    for place, (caption, pixels) in enumerate(pictures, 1):
-        axes = figure.add_subplot(1, N_MISTAKES, place)
-        axes.imshow(pixels, interpolation="none")
-        axes.set_title(caption, fontsize=8, loc="left")
-        axes.set_axis_off()
+def draw_errors(figure: Figure, result: Evaluation) -> None:
+    """Draw a regression's predictions against the truth."""
+    figure.set_size_inches(4.4, 4)
+    result.plot(figure.subplots())

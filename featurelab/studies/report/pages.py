@@ -1,8 +1,10 @@
 """A report as one offline HTML file, with its figures and tables saved beside it too."""
 
 import warnings
+from base64 import b64encode
 from collections.abc import Callable
 from importlib.metadata import version
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,8 @@ from matplotlib import style
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogLocator, NullFormatter
+from numpy.typing import NDArray
+from PIL import Image
 
 from featurelab.base.spreadsheet import write_csv
 
@@ -36,6 +40,15 @@ _LATEX = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " ", "\r": " "}
     | {"[": "{[}", "]": "{]}", "*": "{*}"}  # After a row's \\, these would be its arguments.
 )
+
+
+def _png(pixels: NDArray) -> str:
+    """Return a picture as an address that holds it, so that the page needs no other file."""
+    content = BytesIO()
+    Image.fromarray(pixels).save(content, "PNG")
+    return f"data:image/png;base64,{b64encode(content.getvalue()).decode()}"
+
+
 _TEMPLATES = Environment(
     loader=PackageLoader("featurelab.studies.report"),
     autoescape=True,
@@ -45,6 +58,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters.update(
     percent="{:.1%}".format,
+    png=_png,
     number="{:,}".format,
     points=lambda share: f"{100 * share:+.1f}",
     ms=lambda microseconds: f"{microseconds / 1000:,.1f} ms",
@@ -90,11 +104,11 @@ class Page:
         html = _TEMPLATES.get_template("table.html")
         return Markup(html.render(header=header, rows=rows, numeric=numeric))
 
-    def write(self, template: str, **context: Any) -> Path:
-        """Render a template that extends `base.html` as `report.html`. All text is escaped."""
+    def write(self, template: str, file: str = "report.html", **context: Any) -> Path:
+        """Render a template that extends `base.html` as a page. All text is escaped."""
         page = _TEMPLATES.get_template(template)
         html = page.render(page=self, version=version("featurelab"), **context)
-        return _write(self.folder / "report.html", html)
+        return _write(self.folder / file, html)
 
 
 def write_frame(path: Path, frame: pd.DataFrame) -> None:

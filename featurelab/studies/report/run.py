@@ -1,31 +1,55 @@
-"""A run's report. It gets shared, so it holds no file name, path or patient id."""
+"""A run's two pages. The report gets shared, so it holds no scan, file name or patient id."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from featurelab.evaluation.metrics import by_patient, metrics_table
-from featurelab.evaluation.results import Evaluation
+from featurelab.base.notes import Caution, Note
 from featurelab.studies.report import figures
 from featurelab.studies.report.pages import Page
-from featurelab.studies.run.jobs import N_MISTAKES
+from featurelab.studies.report.scores import Scores
+from featurelab.studies.run.heat import N_EXAMPLES, HeatMaps, take_turns
 from featurelab.studies.run.outcome import Outcome
+from featurelab.studies.run.stages import AVERAGED
+
+_LARGE_GAP = 0.05
 
 
 def write_report(
     folder: Path, outcome: Outcome, positive: str | None, pictures: bool, warning: str
-) -> Path:
-    """Write `report.html`, with its figures and tables beside it."""
-    summary = Summary(outcome, positive)
-    about = {"outcome": outcome, "recipe": outcome.recipe, "audit": outcome.audit}
-    return Page(folder).write(
-        "run.html", summary=summary, draw=figures, pictures=pictures, warning=warning, **about
-    )
+) -> None:
+    """Write `report.html` with its figures and tables, and with `pictures`, `private.html`."""
+    page, summary = Page(folder), Summary(outcome, positive)
+    pictures = pictures and bool(summary.heat)
+    context = {"outcome": outcome, "recipe": outcome.recipe, "audit": outcome.audit}
+    context |= {"summary": summary, "scores": summary.scores, "draw": figures}
+    page.write("run.html", pictures=pictures, warning=warning, **context)
+    if pictures:
+        page.write("private.html", "private.html", **context)
+
+
+class Example(NamedTuple):
+    """A pictured answer."""
+
+    file: str
+    truth: str
+    predicted: str
+    confidence: float
+    method: str
+    picture: NDArray
+
+
+class Hits(NamedTuple):
+    """Of so many images with a lesion, the shares whose hottest point, or centre, is in it."""
+
+    n_images: int
+    hottest: float
+    centre: float
 
 
 @dataclass(frozen=True)
@@ -36,43 +60,42 @@ class Summary:
     positive: str | None
 
     @cached_property
-    def views(self) -> dict[str, Evaluation]:
-        """Each way of scoring the recommended pipeline, by name. The headline's is first."""
+    def scores(self) -> Scores:
+        """Each way of scoring the recommended pipeline."""
         outcome = self.outcome
-        patients = (outcome.test if outcome.test and outcome.blind else outcome.data).patients
         views = {
             "blind set": outcome.blind,
             "groups kept together": outcome.grouped,
-            "patients": None if patients is None else by_patient(outcome.headline, patients),
+            "patients": outcome.patients,
             "split by image": outcome.by_image,
         }
-        return {name: result for name, result in views.items() if result}
+        return Scores({name: result for name, result in views.items() if result}, self.positive)
 
     @property
-    def lead(self) -> str:
-        """The name of the headline's view."""
-        return next(iter(self.views))
-
-    @cached_property
-    def _scores(self) -> dict[str, pd.DataFrame]:
-        return {name: metrics_table(result, self.positive) for name, result in self.views.items()}
-
-    @cached_property
-    def overall(self) -> dict[str, pd.DataFrame]:
-        """Each view's metrics over all classes."""
-        return {k: v[v["class"].isna()].set_index("metric") for k, v in self._scores.items()}
+    def notes(self) -> list[Note]:
+        """What was decided or doubted as the data was loaded."""
+        sets = filter(None, (self.outcome.data, self.outcome.test))
+        notes = (note for each in sets for note in each.notes if isinstance(note, Note))
+        return list({note.public: note for note in notes}.values())
 
     @property
-    def metrics(self) -> pd.DataFrame:
-        """Those with their intervals, a column a view."""
-        columns = {name: _intervals(scores) for name, scores in self.overall.items()}
-        return pd.DataFrame(columns.values(), list(columns)).T.reset_index()
+    def cautions(self) -> list[Note]:
+        """Those that may make a result wrong."""
+        return [note for note in self.notes if isinstance(note, Caution)]
 
     @property
-    def by_class(self) -> pd.DataFrame:
-        """The headline's metrics for each class, with `cell` as text."""
-        scores = self._scores[self.lead].dropna(subset="class")
-        return scores.assign(cell=_intervals(scores))
+    def counts(self) -> dict[str, int]:
+        """The headline's images in each class."""
+        rows = np.unique(self.outcome.headline.rows)
+        return dict(sorted(Counter(self.outcome.headline_data.target[rows].tolist()).items()))
+
+    @property
+    def gap(self) -> float | None:
+        """How far the blind set's score is above that of cross-validation, if that is far."""
+        if not self.outcome.blind:
+            return None
+        gap = self.outcome.blind.score - self.outcome.grouped.score
+        return gap if abs(gap) >= _LARGE_GAP else None
 
     @property
     def chosen(self) -> dict[Any, Any]:
@@ -81,37 +104,35 @@ class Summary:
 
     @property
     def controls(self) -> list[dict[Any, Any]]:
-        """The recommended classifier's rows on all features and on each control."""
+        """The recommended classifier's rows on averages, on all features and on each control."""
         results = self.outcome.results
-        stages = ["all", *self.outcome.recipe["selection"].get("controls", [])]
+        stages = [AVERAGED, "all", *self.outcome.recipe["selection"].get("controls", [])]
         same = results["classifier"] == self.chosen["classifier"]
         wanted = same & results["stage"].isin(stages) & ~results["recommended"]
         return results[wanted].to_dict("records")
 
     @property
-    def majority(self) -> float:
-        """The accuracy of always guessing the commonest class."""
-        return pd.Series(self.outcome.headline.truth).value_counts(normalize=True).max()
+    def heat(self) -> list[HeatMaps]:
+        """The heat maps of the headline's images."""
+        jobs: Any = [self.outcome.deployed] if self.outcome.blind else self.outcome.folds
+        return [job.heat for job in jobs if job.heat]
 
     @property
-    def mistakes(self) -> list[tuple[str, NDArray]]:
-        """The most confident mistakes, each named by its line in `predictions.csv`."""
-        outcome, held_out, found = self.outcome, self.outcome.grouped, {}
-        for number, fold in enumerate(outcome.folds):
-            for row, shares, method, picture in zip(*vars(fold.mistakes).values(), strict=True):
-                line = 2 + np.flatnonzero((held_out.rows == row) & (held_out.folds == number))[0]
-                true, said = map(
-                    figures.short, (outcome.data.target[row], outcome.classes[shares.argmax()])
-                )
-                caption = f"line {line}" + ("" if method == "gradcam" else f" ({method} map)")
-                found[row] = (
-                    shares.max(),
-                    f"{caption}\nis {true}\nsaid {said}, {shares.max():.2f}",
-                    picture,
-                )
-        return [item[1:] for item in sorted(found.values(), key=lambda item: -item[0])[:N_MISTAKES]]
+    def hits(self) -> Hits | None:
+        """How often those point at the lesion, where there are masks."""
+        found = np.concatenate([np.empty((0, 2)), *(heat.hits for heat in self.heat)])
+        return Hits(len(found), *found.mean(axis=0)) if len(found) else None
 
-
-def _intervals(scores: pd.DataFrame) -> pd.Series:
-    text = scores.apply("{0[value]:.3f} ({0[low]:.3f} to {0[high]:.3f})".format, axis=1)
-    return text.where(scores["value"].notna(), "undefined")
+    def examples(self, right: bool) -> list[Example]:
+        """Return the most confident of the headline's right answers, or of its mistakes."""
+        data, found = self.outcome.headline_data, {}
+        for heat in self.heat:
+            columns = heat.rows, heat.predictions, heat.confidence, heat.methods, heat.pictures
+            for row, *answer in zip(*columns, strict=True):
+                if (answer[0] == data.target[row]) == right:
+                    found[row] = Example(data.files[row], data.target[row], *answer)
+        ranked = sorted(found.values(), key=lambda example: -example.confidence)
+        order = np.arange(len(ranked))
+        if right:
+            order = take_turns(np.array([example.truth for example in ranked]), order)
+        return [ranked[place] for place in order[:N_EXAMPLES]]

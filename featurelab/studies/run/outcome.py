@@ -1,18 +1,19 @@
 """A run's saved folds, gathered into evaluations and tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from featurelab.datasets.scans.images import ImageSet
+from featurelab.datasets.scans.imageset import ImageSet
 from featurelab.evaluation.auditing.audit import Audit
 from featurelab.evaluation.folds import HeldOut
 from featurelab.evaluation.metrics import paired_difference
 from featurelab.evaluation.results import Evaluation
 from featurelab.evaluation.statistics import holm
+from featurelab.export.contract.assessment import Assessment, assess_validation
 from featurelab.studies.recipes.recipe import Recipe
 from featurelab.studies.run.jobs import Deployment, FoldStudy
 from featurelab.studies.run.protocol import StudyProtocol
@@ -30,9 +31,11 @@ class Outcome:
     headline : Evaluation
         The recommended pipeline on the blind set if there is one, and otherwise `grouped`.
     grouped : Evaluation
-        Its held-out predictions, with groups kept together.
+        Its held-out predictions, with groups kept together and probabilities calibrated.
     by_image : Evaluation or None
-        The same on a split that ignores groups, as the papers' do.
+        The same pipeline on a split that ignores groups, as the papers' do.
+    assessment : Assessment
+        The saved model's calibration and its rule for a patient, with their held-out scores.
     audit : Audit
         What in the data would inflate a score.
     recipe : Recipe
@@ -53,15 +56,29 @@ class Outcome:
     by_image: Evaluation | None
     variants: dict[tuple[str, str], Evaluation | None]
 
+    @property
+    def classes(self) -> NDArray | None:
+        """The sorted labels, or None for a regression."""
+        return self.protocol.folds.classes
+
+    @property
+    def metric(self) -> str:
+        """The name of the score in `results`."""
+        return "r2" if self.classes is None else "accuracy"
+
     @cached_property
-    def classes(self) -> NDArray:
-        """The sorted labels."""
-        return np.unique(self.data.target)
+    def _uncalibrated(self) -> Evaluation:
+        return self.protocol.folds.gather([fold.held_out for fold in self.folds])
+
+    @cached_property
+    def assessment(self) -> Assessment:
+        """What the saved model learned from the held-out predictions."""
+        return assess_validation(self._uncalibrated, self.data)
 
     @cached_property
     def grouped(self) -> Evaluation:
-        """The recommended pipeline's held-out predictions, with groups kept together."""
-        return self.protocol.folds.gather([fold.held_out for fold in self.folds])
+        """The recommended pipeline's held-out predictions, as the saved model would give them."""
+        return replace(self._uncalibrated, probabilities=self.assessment.probabilities)
 
     @cached_property
     def blind(self) -> Evaluation | None:
@@ -73,14 +90,6 @@ class Outcome:
         """Its predictions for all the test images, whether or not training saw them."""
         return self._on_test(np.arange(len(self.test))) if self.test else None
 
-    def _on_test(self, rows: NDArray) -> Evaluation | None:
-        test, said = self.test, self.deployed.blind
-        if not (test and said and len(rows)):
-            return None
-        shares = None if said.probabilities is None else said.probabilities[rows]
-        answers = said.predictions[rows], test.target[rows], shares
-        return Evaluation(*answers, self.classes, rows, np.zeros_like(rows), test.groups[rows])
-
     @property
     def test_in_train(self) -> NDArray:
         """Whether each test image, or its patient, also occurs in training."""
@@ -91,6 +100,18 @@ class Outcome:
         """The blind set's figure if there is one, and otherwise the grouped one."""
         return self.blind or self.grouped
 
+    @property
+    def headline_data(self) -> ImageSet:
+        """The images that the headline's rows belong to."""
+        return self.test if self.test and self.blind else self.data
+
+    @cached_property
+    def patients(self) -> Evaluation | None:
+        """The headline's images, joined into one answer a patient by the saved model's rule."""
+        if self.blind:
+            return self.assessment.score_patients(self.blind, self.headline_data)
+        return self.assessment.patients
+
     @cached_property
     def results(self) -> pd.DataFrame:
         """One row a stage and classifier, as in `results.csv`."""
@@ -98,14 +119,15 @@ class Outcome:
         table = pd.DataFrame({"stage": first.stage, "classifier": first.classifier})
         sizes = np.mean([fold.stages.n_features for fold in self.folds], axis=0)
         table["n_features"] = sizes.round().astype(int)
-        scores = pd.DataFrame([self._scores(self._stage_result(row)) for row in table.index])
+        stage, name = recommended_row(self.recipe, self.classes is None)
+        chosen = ((table["stage"] == stage) & (table["classifier"] == name)).rename("recommended")
+        rows = [self.grouped if chosen[row] else self._stage_result(row) for row in table.index]
+        scores = pd.DataFrame(map(self._scores, rows))
         scores["p_holm"] = holm(scores["p_value"])
-        times = pd.DataFrame(np.median([f.stages.times for f in self.folds], axis=0), columns=TIMES)
+        times = pd.DataFrame(first.times, columns=TIMES)
         unreduced = times["predict_us"].set_axis(table["classifier"])[first.stage == "all"]
         times.insert(1, "speedup", table["classifier"].map(unreduced) / times["predict_us"])
         times["file_to_label_us"] = self.deployed.network_us + times["predict_us"]
-        stage, name = recommended_row(self.recipe)
-        chosen = ((table["stage"] == stage) & (table["classifier"] == name)).rename("recommended")
         parts = [table, scores.iloc[:, :1], times, scores.iloc[:, 1:], chosen]
         return pd.concat(parts, axis=1)
 
@@ -113,12 +135,8 @@ class Outcome:
         """Return the recipe's comparison tables, each row beside the recommended pipeline."""
         tables: dict[str, list[dict]] = {}
         for (title, row), result in self.variants.items():
-            rows = tables.setdefault(
-                title, [{"row": "(recipe)", "accuracy": self.grouped.accuracy}]
-            )
-            scores = (
-                {"note": "not run: network unavailable"} if result is None else self._scores(result)
-            )
+            rows = tables.setdefault(title, [{"row": "(recipe)", self.metric: self.grouped.score}])
+            scores = self._scores(result) if result else {"note": "not run: network unavailable"}
             rows.append({"row": row, **scores})
         return {title: pd.DataFrame(rows) for title, rows in tables.items()}
 
@@ -129,9 +147,18 @@ class Outcome:
 
     def test_predictions(self) -> pd.DataFrame | None:
         """Return `test_predictions.csv`, with the images that the headline leaves out marked."""
-        if not (self.test and self.whole_test):
+        if not (self.test and self.whole_test and self.deployed.blind):
             return None
-        return _predictions(self.test, self.whole_test, in_training=self.test_in_train)
+        table = _predictions(self.test, self.whole_test, in_training=self.test_in_train)
+        return table.assign(status=self.deployed.blind.status)
+
+    def _on_test(self, rows: NDArray) -> Evaluation | None:
+        test, said = self.test, self.deployed.blind
+        if not (test and said and len(rows)):
+            return None
+        shares = None if said.probabilities is None else said.probabilities[rows]
+        answers = said.predictions[rows], test.target[rows], shares
+        return Evaluation(*answers, self.classes, rows, np.zeros_like(rows), test.groups[rows])
 
     def _stage_result(self, row: int) -> Evaluation:
         answers = [HeldOut(fold.stages.predictions[row]) for fold in self.folds]
@@ -139,10 +166,12 @@ class Outcome:
 
     def _scores(self, result: Evaluation) -> dict[str, float]:
         """Score a row, and test it against the recommended pipeline."""
-        difference = paired_difference(result, self.grouped)
-        return {
-            "accuracy": result.accuracy,
-            "balanced_accuracy": result.balanced_accuracy,
+        difference, scores = paired_difference(result, self.grouped), {self.metric: result.score}
+        if self.classes is None:
+            scores["mae"] = float(np.abs(result.predictions - result.truth).mean())
+        else:
+            scores["balanced_accuracy"] = result.balanced_accuracy
+        return scores | {
             "difference": difference.value,
             "difference_low": difference.low,
             "difference_high": difference.high,
@@ -151,9 +180,7 @@ class Outcome:
 
 
 def _predictions(data: ImageSet, result: Evaluation, **extra: NDArray) -> pd.DataFrame:
-    columns = {"file": data.files[result.rows], "group": data.groups[result.rows], **extra}
-    columns |= {"label": result.truth, "predicted": result.predictions}
-    if result.classes is not None and result.probabilities is not None:
-        shares = result.probabilities.T.round(6)
-        columns |= {f"p_{c}": column for c, column in zip(result.classes, shares, strict=True)}
-    return pd.DataFrame(columns)
+    about = pd.DataFrame(
+        {"file": data.files[result.rows], "group": data.groups[result.rows], **extra}
+    )
+    return about.join(result.to_frame().drop(columns=["row", "group", "fold"]))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from featurelab.base.errors import InputError
-from featurelab.datasets.scans.images import ImageSet
+from featurelab.datasets.scans.imageset import ImageSet
 from featurelab.evaluation.folds import Folds
 
 _FOLDS = 5
@@ -38,7 +38,7 @@ def plan_splits(
         cv = len(labels)
     groups = np.arange(len(data)) if by_image else data.groups
     seeds = range(first_seed, first_seed + repeats)
-    folds = Folds.make(data.images, data.target, groups, cv, seeds, "classification")
+    folds = Folds.make(data.images, data.target, groups, cv, seeds, data.task)
     count = len(folds) // repeats
     names = [str(name) for name in labels[:count]]
     if isinstance(cv, float):
@@ -62,7 +62,17 @@ def divide(data: ImageSet, test: ImageSet | None) -> tuple[ImageSet, ImageSet | 
             raise InputError("Every image is on the test side; add training images.")
         if blind.any():
             data, test = _take(data, ~blind), _take(data, blind)
-    if test is not None and (strangers := np.setdiff1d(test.target, data.target).tolist()):
+    if test is not None and test.task != data.task:
+        raise InputError(
+            f"The training images were read for {data.task}, and the test images for {test.task}; "
+            "give both the same task."
+        )
+    classifies = data.task == "classification"
+    if (
+        test is not None
+        and classifies
+        and (strangers := np.setdiff1d(test.target, data.target).tolist())
+    ):
         raise InputError(
             f"The test images have the class {strangers[0]!r}, which training lacks; "
             f"name their classes as in training: {np.unique(data.target).tolist()}."

@@ -10,25 +10,30 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from featurelab.base.dense import dense_probabilities
-from featurelab.base.pipelines import pipeline_steps
+from featurelab.base.pipelines import Steps, pipeline_steps
 from featurelab.classifiers import CLASSIFIERS, fit_bank
 from featurelab.evaluation.controls import control
 from featurelab.evaluation.folds import Fold, Folds
-from featurelab.evaluation.timing import measure_latency
-from featurelab.studies.recipes.pipelines import Steps, classifier
+from featurelab.evaluation.timing import Quartiles, measure_latency
+from featurelab.studies.models import RIDGE, ridge
+from featurelab.studies.recipes.pipelines import classifier
 from featurelab.studies.recipes.recipe import Recipe
 from featurelab.studies.recipes.schema import HEAD
 
 #: Microseconds a row, from features to label unless the name says otherwise.
 TIMES = ("predict_us", "predict_us_low", "predict_us_high", "classifier_us", "single_us")
-
+#: The stage of plain averages, which shows what attention adds.
+AVERAGED = "averaged"
 _BATCH_ROWS = 256
-_REPEATS = 3
+_REPEATS = 7
 
 
 @dataclass(frozen=True, eq=False)
 class StageScores:
-    """One fold's results, a row for each stage and classifier. `times` has the columns `TIMES`."""
+    """One fold's results, a row for each stage and classifier.
+
+    `times` has the columns `TIMES` in the one fold that is timed, and no columns in the others.
+    """
 
     stage: NDArray
     classifier: NDArray
@@ -41,21 +46,13 @@ class _Head(BaseEstimator):
     """A trained network's own classifier, from its features on."""
 
     def __init__(self, layers: Any, classes: NDArray) -> None:
-        self.layers, self.classes, self.classes_ = layers, classes, classes
+        self.layers, self.classes = layers, classes
 
     def fit(self, X: Any, y: Any) -> Self:
         return self
 
-    def predict_proba(self, X: NDArray) -> NDArray:
-        return dense_probabilities(self.layers, X)
-
     def predict(self, X: NDArray) -> NDArray:
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
-
-
-def _head(model: Pipeline) -> _Head:
-    network = pipeline_steps(model[0])[0][1]
-    return _Head(network.head_, network.classes_)
+        return self.classes[dense_probabilities(self.layers, X).argmax(axis=1)]
 
 
 def searches(recipe: Recipe, model: Pipeline) -> Steps:
@@ -67,52 +64,74 @@ def searches(recipe: Recipe, model: Pipeline) -> Steps:
     return [(recipe["selection"]["methods"][0], step)]
 
 
-def recommended_row(recipe: Recipe) -> tuple[str, str]:
+def recommended_row(recipe: Recipe, regression: bool) -> tuple[str, str]:
     """Return the stage and classifier that the recipe fixes in advance."""
     methods, name = recipe["selection"].get("methods", []), recipe["classifiers"]["recommended"]
     stage = "fusion" if len(methods) > 1 else methods[0] if methods else "all"
-    return "pca" if recipe["pca"] else stage, name if isinstance(name, str) else "chosen"
+    name = RIDGE if regression else name if isinstance(name, str) else "chosen"
+    return "pca" if recipe["pca"] else stage, name
 
 
-def score_stages(recipe: Recipe, model: Pipeline, folds: Folds, fold: Fold) -> StageScores:
-    """Fit the bank after each stage of `model`, and predict and time on held-out features."""
-    held_out, rows = folds.X[fold.test], []
-    for stage, steps in _stages(recipe, model, folds, fold):
-        reduced = folds.over(Pipeline(steps).transform(folds.X)) if steps else folds
-        ready = {HEAD: _head(model)} if recipe.trains and stage == "all" else {}
-        if stage == recommended_row(recipe)[0] and len(model) > 1:
-            ready[recommended_row(recipe)[1]] = model[-1]
+def score_stages(
+    recipe: Recipe, model: Pipeline, folds: Folds, fold: Fold, averaged: NDArray | None
+) -> StageScores:
+    """Fit the bank after each stage of `model`, and predict the fold's held-out features."""
+    timed = fold is folds.folds[0]  # The others would only repeat its times.
+    final_stage, final_name = recommended_row(recipe, folds.classes is None)
+    rows = []
+    for stage, steps, source in _stages(recipe, model, folds, fold, averaged):
+        reduced = source.over(Pipeline(steps).transform(source.X)) if steps else source
+        ready = {}
+        if recipe.trains and stage == "all":
+            network = pipeline_steps(model[0])[0][1]
+            ready[HEAD] = _Head(network.head_, network.classes_)
+        if stage == final_stage and len(model) > 1:
+            ready[final_name] = model[-1]
+        held_out = reduced.X[fold.test]
+        before = _time(Pipeline(steps), source.X[fold.test]) if steps and timed else None
         for name, member in _bank(recipe, reduced, fold, ready, after_pca=stage == "pca").items():
-            predictor = Pipeline([*steps, ("classifier", member)])
-            batch, single = (
-                measure_latency(predictor, held_out, size, repeats=_REPEATS)
-                for size in (_BATCH_ROWS, 1)
-            )
-            times = (*batch.total, batch.classifier.median, single.total.median)
-            rows.append((stage, name, reduced.X.shape[1], predictor.predict(held_out), times))
+            times = _total_times(before, _time(member, held_out)) if timed else ()
+            rows.append((stage, name, held_out.shape[1], member.predict(held_out), times))
     return StageScores(*map(np.array, zip(*rows, strict=True)))
 
 
+def _time(model: Any, X: NDArray) -> tuple[Quartiles, float]:
+    """Return the microseconds a row in a batch, and those of one row alone."""
+    batch, single = (measure_latency(model, X, n, repeats=_REPEATS).total for n in (_BATCH_ROWS, 1))
+    return batch, single.median
+
+
+def _total_times(
+    before: tuple[Quartiles, float] | None, member: tuple[Quartiles, float]
+) -> tuple[float, ...]:
+    batch, single = before or (Quartiles(0, 0, 0), 0)
+    return (*np.add(batch, member[0]), member[0].median, single + member[1])
+
+
 def _stages(
-    recipe: Recipe, model: Pipeline, folds: Folds, fold: Fold
-) -> Iterator[tuple[str, Steps]]:
-    """Yield each stage's fitted steps. All but the controls are parts of `model`."""
-    yield "all", []
+    recipe: Recipe, model: Pipeline, folds: Folds, fold: Fold, averaged: NDArray | None
+) -> Iterator[tuple[str, Steps, Folds]]:
+    """Yield each stage's fitted steps and their input. All but the controls are in `model`."""
+    if averaged is not None:
+        yield AVERAGED, [], folds.over(averaged)
+    yield "all", [], folds
     selectors = searches(recipe, model)
-    yield from ((name, [("selection", selector)]) for name, selector in selectors)
+    yield from ((name, [("selection", selector)], folds) for name, selector in selectors)
     if len(selectors) > 1:
-        yield "fusion", [("selection", model["selection"])]
+        yield "fusion", [("selection", model["selection"])], folds
     if recipe["pca"]:
-        yield "pca", model.steps[1:-1]
+        yield "pca", model.steps[1:-1], folds
     for method in recipe["selection"].get("controls", []):
         size = min(model["selection"].transform(folds.X[:1]).size, folds.X.shape[1])
-        yield method, [("selection", folds.fit(control(method, size, fold.seed), fold))]
+        yield method, [("selection", folds.fit(control(method, size, fold.seed), fold))], folds
 
 
 def _bank(
     recipe: Recipe, folds: Folds, fold: Fold, ready: dict[str, Any], after_pca: bool
 ) -> dict[str, Any]:
     """Return the bank in the recipe's order, fitting what isn't `ready`."""
+    if folds.classes is None:
+        return ready or {RIDGE: folds.fit(ridge(after_pca), fold)}
     options, seed = recipe["classifiers"], recipe["evaluation"]["seed"]
     names = list(options.get("bank", []))
     if options["recommended"] in CLASSIFIERS and options["recommended"] not in names:

@@ -13,16 +13,24 @@ from typing import Any
 import numpy as np
 
 from featurelab.base.cache.keys import identity
+from featurelab.base.checks import require
 from featurelab.base.errors import InputError
-from featurelab.datasets.scans.images import ImageSet
+from featurelab.datasets.scans.imageset import ImageSet
 from featurelab.evaluation.auditing.audit import audit
 from featurelab.evaluation.folds import Fold, HeldOut
 from featurelab.evaluation.metrics import find_positive
 from featurelab.evaluation.parallel import transform_in_parts
 from featurelab.evaluation.results import Evaluation
 from featurelab.extractors.backbones.records import BackboneUnavailableError
+from featurelab.extractors.backbones.weights import find_weights
 from featurelab.studies.folders import Record, StudyFolder
-from featurelab.studies.recipes.pipelines import NetworkOptions, Steps, fuse, pretrained
+from featurelab.studies.recipes.pipelines import (
+    NetworkOptions,
+    Steps,
+    fuse,
+    pretrained,
+    pretrained_names,
+)
 from featurelab.studies.recipes.recipe import Recipe, load_recipe
 from featurelab.studies.report.run import write_report
 from featurelab.studies.run.estimate import Forecast, in_words
@@ -52,6 +60,15 @@ class _Arm:
     def provenance(self) -> list[Any]:
         settings = self.recipe.change({"tables": False, "evaluation": {"by_image": True}}).settings
         return [settings, *(network.provenance() for _, network in self.extractors)]
+
+
+def check_networks(recipe: Recipe, weights: str | Path | None) -> None:
+    """Refuse a recipe whose weights can't be had. This loads no network, so it is quick."""
+    try:
+        for name in pretrained_names(recipe.settings):
+            find_weights(name, weights)
+    except BackboneUnavailableError as error:
+        raise InputError(f"{error} To use another network, add --backbone NAME.") from error
 
 
 class Study:
@@ -93,16 +110,16 @@ class Study:
         self._given, self._positive, self._verbose = (data, test), positive, verbose
         self._options = NetworkOptions(store=store, weights=weights, verbose=verbose)
         self.data, self.test = divide(data, test)
+        self.recipe.pipeline(task=self.data.task)  # It refuses a task that it can't learn.
         if positive is not None:
+            require("positive", positive, self.data.task == "classification", "none for a quantity")
             find_positive(np.unique(self.data.target), positive)
         if tables and not self.recipe["tables"]:
             raise InputError(f"The recipe {self.recipe.name} has no tables; leave out --tables.")
         evaluation, groups = self.recipe["evaluation"], self.data.groups
         protocol = plan_splits(self.data, evaluation)
-        try:
-            self._main = _Arm(_MAIN, self.recipe, self._extractors(self.recipe), protocol)
-        except BackboneUnavailableError as error:
-            raise InputError(f"{error} To use another network, add --backbone NAME.") from error
+        check_networks(self.recipe, weights)
+        self._main = _Arm(_MAIN, self.recipe, self._extractors(self.recipe), protocol)
         self._by_image = None
         if evaluation["by_image"] and len(set(groups)) < len(groups):
             loose = plan_splits(self.data, evaluation, by_image=True)
@@ -138,7 +155,7 @@ class Study:
         out : str or Path
             A new or empty folder, or that of this same study.
         pictures : bool, default=True
-            Show the scans of the worst mistakes in the report.
+            Also write `private.html`, which shows scans with their heat maps.
         warning : str, default=""
             A sentence for the top of the report.
         """
@@ -151,7 +168,9 @@ class Study:
                 self._say(finding)
             features = self._extract(main)
             folds = self._finish(main, folder, FoldStudy, Work.study_fold)
-            refit = partial(self._work(main).deploy, self.test.images if self.test else None)
+            validation = main.protocol.folds.gather([fold.held_out for fold in folds])
+            unseen = np.flatnonzero(~np.asarray(findings.test_in_train if self.test else [], bool))
+            refit = partial(self._work(main).deploy, validation, unseen)
             (deployed,) = folder.finish(Deployment, [("model", refit)], self._title(main, "model"))
             outcome = Outcome(
                 self.recipe,
@@ -208,7 +227,7 @@ class Study:
 
     def _work(self, arm: _Arm) -> Work:
         options = self._options | {"verbose": self._verbose and arm.recipe.trains}
-        return Work(arm.recipe, options, arm.protocol.folds)
+        return Work(arm.recipe, options, arm.protocol.folds, self.data, self.test)
 
     def _evaluate(self, arm: _Arm | None, folder: StudyFolder) -> Evaluation | None:
         if arm is None:
