@@ -8,7 +8,7 @@ from sklearn.impute import SimpleImputer
 
 from featurelab.selectors import PSO, SearchSelector
 from featurelab.selectors.baselines import BASELINES, BaselineSelector
-from featurelab.studies import compare_selectors
+from featurelab.studies import compare_selectors, select_features
 from featurelab.studies.tables.trials import TableFolds
 from tests.selectors.planted import shifted
 
@@ -38,7 +38,7 @@ def test_gaps_are_filled_from_training_rows_alone(convert):
     X[[1, 25], 2], X[:20, 4], X[20:, 2] = np.nan, np.nan, X[20:, 2] + 100
     X[25, 2] = np.nan
     expected = SimpleImputer(strategy="median", keep_empty_features=True).fit(X[:20]).transform(X)
-    table = TableFolds(convert(X), y, None, [(np.arange(20), np.arange(20, 30))], [0])
+    table = TableFolds((convert(X), y), [(np.arange(20), np.arange(20, 30))], [0])
     filled = table.fit_selector(None, *table.folds).transform(table.folds.X)
     np.testing.assert_allclose(sparse.csr_array(filled).toarray(), expected)
 
@@ -46,7 +46,7 @@ def test_gaps_are_filled_from_training_rows_alone(convert):
 def test_a_copied_row_joins_two_patients():
     X, _ = shifted(8, 5)
     X[6] = X[1]
-    table = TableFolds(X, np.arange(8) % 2, list("aabbccdd"), 2, [0])
+    table = TableFolds((X, np.arange(8) % 2, list("aabbccdd")), 2, [0])
     assert (table.folds.groups.tolist(), table.n_copies) == ([0, 0, 1, 1, 2, 2, 0, 0], 1)
 
 
@@ -73,3 +73,20 @@ def test_a_selectors_own_ceiling_is_kept_and_reported(tmp_path):
     sizes = compare(tmp_path, wide=BaselineSelector("f_test", 7)).n_features
     assert (sizes["wide"], sizes["f_test"]) == (7, 3)
     assert "wide has limits of its own" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_method_that_beats_its_controls_is_credited():
+    X = np.random.default_rng(0).normal(size=(300, 40))
+    oracle = SelectKBest(lambda X, y: -np.arange(X.shape[1]), k=2)
+    tables = {"xor": (X, X[:, :2].prod(axis=1) > 0)}
+    found = compare_selectors(
+        tables, {"oracle": oracle}, baselines=[], max_features=1, max_evaluations=40, seeds=[0]
+    )
+    (credit,) = found.credit.itertuples()
+    assert credit.adds > 0.3 and credit.verdict == f"adds {100 * credit.adds:.1f} points"
+
+
+def test_select_takes_any_selector_and_a_plain_table():
+    found = select_features(shifted(90, 30, 3), SelectKBest(k=3), cv=3)
+    assert sorted(found.selected.feature) == ["x0", "x1", "x2"] and found.selected.stable.all()
+    assert found.report is None and found.model.score(*shifted(90, 30, 3, seed=1)) > 0.75

@@ -1,24 +1,55 @@
 """The report of a comparison of selectors."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from featurelab.studies.report.pages import Page, write_frame
+from featurelab.studies.report.figures import short
+from featurelab.studies.report.pages import WIDTH, Page, write_frame
+from featurelab.studies.tables.standings import Comparison
+
+_COLUMNS = 3
 
 
-def write_comparison(
-    folder: Path, found: Any, budget: dict[str, int], limits: dict[str, list[int | None]]
-) -> None:
-    """Write `results.csv`, `folds.csv` and `report.html`, with its tables and figure."""
-    for name, frame in (("results", found.summary), ("folds", found.folds)):
+def write_comparison(folder: Path, found: Comparison, budget: dict[str, int]) -> None:
+    """Write `results.csv`, `folds.csv`, `convergence.csv` and `report.html`."""
+    frames = {"results": found.summary, "folds": found.folds, "convergence": found.convergence}
+    for name, frame in frames.items():
         write_frame(folder / f"{name}.csv", frame)
-    Page(folder).write(
-        "comparison.html", found=found, limits=limits, draw_ranks=_draw_ranks, **budget
-    )
+    draw = {"ranks": _draw_ranks, "boxes": _draw_boxes, "convergence": _draw_convergence}
+    Page(folder).write("comparison.html", found=found, draw=draw, budget=budget)
+
+
+def _panels(
+    figure: Figure, frame: pd.DataFrame, height: float
+) -> Iterator[tuple[Axes, pd.DataFrame]]:
+    """Yield a titled panel for each table, with that table's rows."""
+    tables = frame.groupby("table", sort=False)
+    columns, rows = min(_COLUMNS, len(tables)), -(-len(tables) // _COLUMNS)
+    figure.set_size_inches(min(WIDTH, 5.5 * columns), height * rows)
+    for place, (name, part) in enumerate(tables, 1):
+        yield figure.add_subplot(rows, columns, place, title=short(name)), part
+
+
+def _draw_boxes(figure: Figure, folds: pd.DataFrame) -> None:
+    for axes, rows in _panels(figure, folds, 0.9 + 0.2 * folds["method"].nunique()):
+        names, scores = zip(*rows.groupby("method", sort=False)["score"], strict=True)
+        axes.boxplot([each.dropna() for each in scores], orientation="horizontal", widths=0.6)
+        axes.set(yticklabels=list(map(short, names)), xlabel="held-out score")
+        axes.invert_yaxis()
+
+
+def _draw_convergence(figure: Figure, convergence: pd.DataFrame) -> None:
+    for axes, rows in _panels(figure, convergence, 2.6):
+        for name, curve in rows.groupby("method", sort=False):
+            axes.plot(curve["evaluations"], curve["objective_value"], label=f" {short(name)}")
+        axes.set(xlabel="subsets scored", ylabel="objective value")
+    handles = figure.axes[0].get_legend_handles_labels()
+    figure.legend(*handles, loc="outside lower center", ncols=4)
 
 
 def _draw_ranks(figure: Figure, ranks: pd.DataFrame, critical: float) -> None:

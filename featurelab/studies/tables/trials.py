@@ -8,25 +8,43 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.base import clone
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import RidgeCV
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.utils import check_X_y
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_X_y, column_or_1d
 
-from featurelab.base.cache.keys import hash_values, identity
+from featurelab.base.cache.keys import identity
+from featurelab.base.checks import check_choice
 from featurelab.base.errors import InputError
 from featurelab.base.groups.fitting import resolve_groups
 from featurelab.base.groups.splits import group_codes
+from featurelab.base.tasks import decide_task
 from featurelab.classifiers import make_classifier
+from featurelab.datasets.tables.copies import copy_codes
+from featurelab.datasets.tables.loading import Table
 from featurelab.evaluation.folds import Fold, Folds, HeldOut
 from featurelab.evaluation.held_out import check_held_out
-from featurelab.selectors.problem import as_target
+from featurelab.selectors import SearchSelector
 from featurelab.studies.folders import StudyFolder
+from featurelab.studies.models import RIDGE, ridge
+
+_MAX_DENSE_CELLS = 2**29
+
+#: A loaded table, (X, y) or (X, y, groups).
+AnyTable = Table | tuple[Any, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class SearchRecord:
+    """A search's objective, and its best score there after each number of subsets scored."""
+
+    objective: str
+    evaluations: NDArray
+    best_scores: NDArray
+    n_evaluations: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,53 +54,89 @@ class Trial:
     support: NDArray[np.bool_]
     seconds: float
     held_out: HeldOut
+    search: SearchRecord | None = None
 
 
 class TableFolds:
-    """A checked table, which may have gaps, on folds that keep groups and identical rows whole."""
+    """A checked table, which may have gaps, on folds that keep groups and copied rows whole."""
 
-    def __init__(
-        self, X: Any, y: ArrayLike, groups: ArrayLike | None, cv: int, seeds: Iterable[int]
-    ) -> None:
+    def __init__(self, given: AnyTable, cv: Any, seeds: Iterable[int], task: str = "auto") -> None:
+        self.table = table = _as_table(given, task)
         try:
-            matrix, target = check_X_y(
-                X,
-                as_target(y),
-                "csr",
-                dtype=[np.float32, np.float64],
-                ensure_all_finite="allow-nan",
+            dtypes = [np.float32, np.float64]
+            X, _ = check_X_y(
+                table.X, table.target, "csr", dtype=dtypes, ensure_all_finite="allow-nan"
             )
         except ValueError as error:
             raise InputError(str(error)) from None
-        self._hashes = _row_hashes(matrix)
-        n_rows, copies = len(target), pd.factorize(np.array(self._hashes))[0]
+        n_rows, copies = X.shape[0], copy_codes(X, table.target)
+        groups = resolve_groups(table.X, table.groups)
         # Rows link groups to sets of copies, and whatever is linked must stay together.
-        ends = group_codes(resolve_groups(X, groups), n_rows), n_rows + copies
+        ends = group_codes(groups, n_rows), n_rows + copies
         links = sparse.coo_array((np.ones(n_rows), ends), (2 * n_rows,) * 2)
         joined = pd.factorize(connected_components(links, directed=False)[1][n_rows + copies])[0]
-        self.n_copies = n_rows - copies.max() - 1
-        self.folds = Folds.make(matrix, target, joined, cv, seeds)
-        check_held_out(None, X, joined, self.folds.splits)
-        self._has_gaps = np.isnan(matrix.data if sparse.issparse(matrix) else matrix).any()
+        self.n_copies, self.has_groups = n_rows - copies.max() - 1, groups is not None
+        self.folds = Folds.make(X, table.target, joined, cv, seeds, table.task)
+        check_held_out(None, table.X, joined, self.folds.splits)
+        self._has_gaps = np.isnan(X.data if sparse.issparse(X) else X).any()
 
     @cached_property
     def key(self) -> str:
-        """A hash of the rows, labels and groups."""
-        return identity(self._hashes, self.folds.y, self.folds.groups)
+        """A hash of the rows, labels, groups and task."""
+        X = self.folds.X
+        cells = [X.shape, X.data, X.indices, X.indptr] if sparse.issparse(X) else X
+        return identity(cells, self.folds.y, self.folds.groups, self.folds.task)
 
-    def final_model(self, classifier: Any) -> Any:
-        """Resolve the model that follows selection: by default a cubic SVM, or ridge regression."""
+    @property
+    def fits_dense(self) -> bool:
+        """Whether a classifier can be given all the features."""
+        return not sparse.issparse(self.folds.X) or np.prod(self.folds.X.shape) <= _MAX_DENSE_CELLS
+
+    def final_model(self, classifier: Any, default: str) -> Any:
+        """Resolve what follows selection: an estimator, a classifier's name, or None."""
         if hasattr(classifier, "fit"):
             return clone(classifier)
-        if classifier is None and self.folds.classes is None:
-            return make_pipeline(StandardScaler(), RidgeCV(np.logspace(-2, 5, 8)))
-        return make_classifier(classifier or "cubic_svm")
+        if self.folds.classes is not None:
+            return make_classifier(classifier or default)
+        if classifier not in (None, RIDGE):
+            raise InputError(
+                f"The target is a quantity, which the classifier {classifier!r} can't predict. "
+                "Leave it out, or add --task classification if the numbers are codes for classes."
+            )
+        return ridge()
+
+    def for_columns(self, selector: Any) -> Any:
+        """Copy a selector, with the columns that it must `include` by number instead of by name."""
+        selector, names = clone(selector), self.table.feature_names.tolist()
+        wanted = selector.get_params(deep=False).get("include")
+        if wanted is None or not all(isinstance(name, str) for name in np.ravel(wanted)):
+            return selector
+        numbers = []
+        for name in np.ravel(wanted).tolist():
+            # A column of categories has become features such as "sex=M".
+            found = [i for i, known in enumerate(names) if name in (known, known.partition("=")[0])]
+            if not found:
+                check_choice("column", name, names)
+            numbers += found
+        return selector.set_params(include=numbers)
 
     def fit_selector(self, selector: Any, fold: Fold | None = None) -> Pipeline:
         """Fit the filling of gaps, and then a selector unless it is None."""
-        fill = SimpleImputer(strategy="median", keep_empty_features=True)
-        steps = [("fill", fill if self._has_gaps else None), ("select", selector)]
-        return self.folds.fit(Pipeline(steps), fold)
+        return self.folds.fit(self.filling(selector), fold)
+
+    def filling(self, selector: Any) -> Pipeline:
+        """Put the filling of gaps, if there are any, before a selector."""
+        return Pipeline([("fill", median_fill() if self._has_gaps else None), ("select", selector)])
+
+    def reduced(self, reduction: Pipeline) -> Folds:
+        """Return the folds over the dense columns that a fitted reduction gives."""
+        X = reduction.transform(self.folds.X)
+        return self.folds.over(X.toarray() if sparse.issparse(X) else X)
+
+
+def median_fill() -> SimpleImputer:
+    """Return the step that fills each gap with its column's median on the training rows."""
+    return SimpleImputer(strategy="median", keep_empty_features=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,13 +149,16 @@ class TrialJob:
     fold: Fold
 
     def __call__(self) -> Trial:
-        folds, start = self.table.folds, time.perf_counter()
+        start = time.perf_counter()
         reduction = self.table.fit_selector(self.selector, self.fold)
-        seconds, X = time.perf_counter() - start, reduction.transform(folds.X)
-        reduced = folds.over(X.toarray() if sparse.issparse(X) else X)
-        everything = np.ones(folds.X.shape[1], bool)
-        support = everything if self.selector is None else reduction["select"].get_support()
-        return Trial(support, seconds, reduced.fit_predict(self.model, self.fold))
+        seconds, fitted, search = time.perf_counter() - start, reduction["select"], None
+        held_out = self.table.reduced(reduction).fit_predict(self.model, self.fold)
+        if fitted is None:
+            return Trial(np.ones(self.table.folds.X.shape[1], bool), seconds, held_out)
+        if isinstance(fitted, SearchSelector):
+            curve = fitted.history_["evaluations"], fitted.history_["best_score"]
+            search = SearchRecord(fitted.objective_, *curve, fitted.n_evaluations_)
+        return Trial(fitted.get_support(), seconds, held_out, search)
 
     def score(self, trial: Trial) -> float:
         """Return this job's held-out accuracy, or R squared."""
@@ -116,9 +173,18 @@ def run_trials(
     return folder.finish(Trial, list(zip(names, jobs, strict=True)), title, n_jobs)
 
 
-def _row_hashes(X: Any) -> list[str]:
-    if sparse.issparse(X):
-        X = X.sorted_indices()
-        rows = map(slice, X.indptr[:-1], X.indptr[1:])
-        return [hash_values(X.indices[row], X.data[row]) for row in rows]
-    return [hash_values(row + 0.0) for row in X]  # Adding zero makes -0.0 equal to 0.0.
+def _as_table(given: AnyTable, task: str) -> Table:
+    if isinstance(given, Table):
+        return given if task == "auto" else replace(given, task=task)  # type: ignore[arg-type]
+    if not isinstance(given, tuple | list) or len(given) not in (2, 3) or np.ndim(given[0]) != 2:
+        raise InputError(
+            f"The table is a {type(given).__name__}; give what load_table returns, (X, y) or "
+            "(X, y, groups), where X has a row for each sample."
+        )
+    X, y, groups = (*given, None)[:3]
+    names = getattr(X, "columns", [f"x{column}" for column in range(np.shape(X)[1])])
+    target = np.asarray(pd.Series(column_or_1d(y)).infer_objects())
+    groups = None if groups is None else np.asarray(groups)
+    return Table(
+        X, target, groups, np.array(list(map(str, names)), object), [], decide_task(y, task)
+    )
