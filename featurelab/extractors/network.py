@@ -69,16 +69,22 @@ class SizedBackbone:
         return SizedBackbone(backbone.name, size, digest, backbone, _hash_behaviour(backbone, size))
 
     def check_unchanged(self) -> None:
-        """Refuse weights that have changed, whose features would be cached under the old key."""
-        digest = self.digest
+        """Refuse a model that has trained on, whose features would be cached under the old key."""
         if self.behaviour:
-            digest = hash_values(*self.source.get_weights())
-        elif isinstance(self.source, Path):
-            digest = weights_digest(self.source) if self.source.is_file() else ""
+            self._check_digest(hash_values(*self.source.get_weights()))
+
+    def weights_file(self) -> Path | None:
+        """Return the file of these very weights. On another machine, it is sought afresh."""
+        file = self.source
+        if file and not file.is_file():
+            file = find_weights(file if is_onnx(file) else self.name)
+        if file:
+            self._check_digest(weights_digest(file))
+        return file
+
+    def _check_digest(self, digest: str) -> None:
         if digest != self.digest:
-            raise InputError(
-                f"The weights of {self.name} have changed or gone; fit the extractor again."
-            )
+            raise InputError(f"The weights of {self.name} have changed; fit the extractor again.")
 
     @property
     def key(self) -> str:
@@ -144,9 +150,10 @@ class TransformerBackbone(SizedBackbone):
         """Build the graph, which takes no longer than checking a cached one would."""
         from featurelab.extractors.onnx.transformer import transformer_graph
 
-        self.check_unchanged()
         record, depth = find_backbone(self.name), depth or len(self.shapes())
-        with checkpoint_arrays(self.name, self.source, self.size) as arrays:
+        file = self.weights_file()
+        assert file
+        with checkpoint_arrays(self.name, file, self.size) as arrays:
             model = transformer_graph(record, arrays, self.size, depth, self.as_tokens)
         return model.SerializeToString()
 
@@ -165,7 +172,8 @@ class OnnxBackbone(SizedBackbone):
         """Check the file, and name the network after it."""
         from featurelab.extractors.onnx.importing import input_size
 
-        file = Path(str(find_weights(path)))
+        file = find_weights(path)
+        assert file
         return cls(file.stem, input_size(file, size), weights_digest(file), file)
 
     @property
@@ -189,8 +197,9 @@ class OnnxBackbone(SizedBackbone):
     def _import(self) -> Any:
         from featurelab.extractors.onnx.importing import import_stages
 
-        self.check_unchanged()
-        return import_stages(self.source, self.size)
+        file = self.weights_file()
+        assert file
+        return import_stages(file, self.size)
 
 
 @lru_cache(maxsize=2)
@@ -201,7 +210,7 @@ def _keras_model(network: SizedBackbone, mixed_precision: bool) -> Any:
     policy = keras.config.dtype_policy()
     keras.config.set_dtype_policy("mixed_float16" if mixed_precision else "float32")
     try:
-        return build_backbone(network.name, network.size, network.source)
+        return build_backbone(network.name, network.size, network.weights_file())
     finally:
         keras.config.set_dtype_policy(policy)
 

@@ -110,3 +110,33 @@ def test_the_last_blocks_train_on_what_prediction_gives_them(small):
         model.transform(IMAGES) - CNNExtractor(**small, layers="all").fit_transform(IMAGES)
     )
     assert change[:, :WIDTH].max() < 1e-3 < change[:, WIDTH : 2 * WIDTH].max()
+
+
+def test_half_precision_stays_near_full(small):
+    network, images = SizedBackbone.resolve(*small.values()), IMAGES.astype(np.float32)
+    full, half = (np.asarray(network.keras_model(mixed)(images)[-1]) for mixed in (False, True))
+    assert half.dtype == np.float16
+    assert np.linalg.norm(half - full) < 0.05 * np.linalg.norm(full)
+
+
+def test_joined_networks_share_the_rounded_size(small, keras, monkeypatch):
+    pixels = keras.Input((None, None, 3))
+    convolution = keras.Model(pixels, keras.layers.Conv2D(2, 3)(pixels))
+    monkeypatch.setenv("FEATURELAB_WEIGHTS", str(small["weights"]))
+    branches = resolve_branches([convolution, "small_cnn", "small"], 32, 1, None)
+    assert [branch.size for branch in branches] == [28] * 3
+
+
+def test_a_size_whose_attention_would_fill_the_memory_is_refused(small):
+    with pytest.raises(InputError, match="at most 1036"):
+        CNNExtractor(**small | {"size": 2048}).fit()
+
+
+def test_weights_that_have_moved_are_sought_again(small, monkeypatch):
+    network = SizedBackbone.resolve(*small.values())
+    graph, moved = network.graph(), small["weights"].rename(small["weights"].with_name("moved"))
+    monkeypatch.setenv("FEATURELAB_WEIGHTS", str(moved))
+    assert network.graph() == graph
+    moved.write_bytes(b"other weights")
+    with pytest.raises(InputError, match="changed"):
+        network.graph()

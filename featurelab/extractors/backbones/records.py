@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
-from featurelab.base.checks import check_choice
+from featurelab.base.checks import check_choice, require
 from featurelab.base.errors import InputError
 from featurelab.datasets.scans.preprocessing import Preprocessing
+
+_MAX_PATCHES = 74  # A side. Attention's memory grows with its fourth power, and here nears 1 GB.
 
 
 class BackboneUnavailableError(InputError):
@@ -45,6 +47,8 @@ class Backbone:
     def fitted_size(self, size: int | None) -> int:
         """Return the default size, or the nearest to `size` that holds whole patches."""
         size = self.size if size is None else Preprocessing(size).size
+        valid = self.patch == 1 or size <= _MAX_PATCHES * self.patch
+        require("size", size, valid, f"this transformer at most {_MAX_PATCHES * self.patch}")
         return self.patch * max(1, (size + self.patch // 2) // self.patch)
 
 

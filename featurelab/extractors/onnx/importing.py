@@ -56,6 +56,9 @@ def read_network(file: Path) -> onnx.ModelProto:
             f"{file} has operators that can't be brought up to date ({error}). Export it with "
             f"opset {OPSETS['']} or later."
         ) from error
+    for node in model.graph.node:  # PyTorch notes the user's own file paths here.
+        node.ClearField("metadata_props")
+        node.ClearField("doc_string")
     del model.graph.input[:]
     model.graph.input.extend(inputs)
     return model

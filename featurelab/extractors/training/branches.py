@@ -116,6 +116,8 @@ def resolve_branches(
         size, shapes = int(network.size), network.shapes()
         frozen = 0 if stages == "all" else max(0, len(shapes) - int(stages))
         branches.append(Branch(network, size, shapes, frozen))
+    if branches and branches[0].size != size:  # A transformer has rounded it, and all share it.
+        return resolve_branches(backbone, size, stages, weights)
     if SMALL_CNN in backbones:
         check_count("size", size := _SMALL_SIZE if size is None else size, 4)
         shapes = [(size // 2,) * 2 + (32,), (size // 4,) * 2 + (64,), (1, 1, 128)]
