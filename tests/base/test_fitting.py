@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from sklearn import linear_model
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
@@ -151,3 +152,14 @@ def test_weights_are_never_dropped_in_silence():
         fit(steps(last=KNeighborsClassifier()), X, Y, sample_weight=GROUPS)
     with pytest.raises(InputError, match="finite numbers from 0"):
         fit(steps(), X, Y, sample_weight=GROUPS - 1)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize(
+    "name", ["RidgeCV", "RidgeClassifierCV", "LassoCV", "LogisticRegressionCV"]
+)
+def test_models_that_tune_themselves_are_accepted(name):
+    model = steps(last=getattr(linear_model, name)())
+    for groups in (GROUPS, np.arange(60)):
+        assert fit(model, X, Y, groups, sample_weight=GROUPS + 1).predict(X).shape == (60,)
+    assert fit(GridSearchCV(model, {}, cv=2), X, Y, GROUPS).best_estimator_[-1].cv is None

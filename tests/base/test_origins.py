@@ -61,6 +61,7 @@ ROUTES = {
     "joined": (lambda F: np.hstack([slices(7), slices(8), F]), EVERY),
     "shuffled": (lambda F: np.array(F)[ORDER], ORDER),
     "part, scaled": (lambda F: scale(in_another_process(F[ORDER, :9])), ORDER),
+    "columns, rows": (lambda F: scale(F[:, 5:9][ORDER]), ORDER),
     "carried": (lambda F: carry(np.asarray(F) @ slices(3)[:60], F), EVERY),
 }
 

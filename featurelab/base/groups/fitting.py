@@ -24,7 +24,7 @@ from featurelab.base.groups.patients import resolve_groups as resolve_groups
 from featurelab.base.groups.routing import ROUTED_NAMES, Changes, learners, parameter
 from featurelab.base.groups.splits import check_weights, group_codes
 from featurelab.base.pipelines import pipeline_steps
-from featurelab.base.tasks import TASKS, Task, decide_task
+from featurelab.base.tasks import TASKS, decide_task, guess_task
 
 Model = TypeVar("Model")
 
@@ -98,7 +98,8 @@ def fit(
     {'C': 1}
     """
     check_choice("task", task, TASKS)
-    groups, n_rows = resolve_groups(X, groups, strict=False), len(X if y is None else y)
+    groups = resolve_groups(X, groups, strict=False)
+    n_rows = X.shape[0] if hasattr(X, "shape") else len(X if y is None else y)
     if groups is not None:
         group_codes(groups, n_rows)
     weights = None if sample_weight is None else check_weights(sample_weight, n_rows)
@@ -156,9 +157,13 @@ def task_of(model: Any, y: Any, task: str = "auto") -> str:
 class GroupedPipeline(Pipeline):
     """Stands in for a Pipeline inside a search, and fits each candidate as `fit` would."""
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None, training_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, groups: Any = None, training_weight: Any = None, **params: Any
+    ) -> Self:
         """Fit the steps, whichever of them the search has put in."""
         with config_context(enable_metadata_routing=False):
+            if params:  # A later caller's, in a Pipeline's own form.
+                return super().fit(X, y, **params)
             groups = None if groups is None else np.asarray(groups)
             _fit_steps(self, X, y, _Facts(groups, training_weight, task_of(self, y)))
         return self
@@ -246,7 +251,9 @@ def _told_later(step: Any) -> set[int]:
 
 
 def _group_folds(step: Any, X: Any, y: Any, facts: _Facts, changes: Changes) -> None:
-    task: Task = "classification" if facts.task == "classification" else "regression"
+    task = facts.task
+    if task == "auto":  # No step cares, so a wrong guess only leaves the folds less balanced.
+        task = (np.ndim(y) == 1 and guess_task(y)) or "regression"
     later = _told_later(step)
     for inner in learners(step):
         if id(inner) in later:

@@ -16,6 +16,7 @@ from featurelab.base.groups.sketches import (
     FEWEST_ROWS,
     Sketch,
     column_orders,
+    matrix_key,
     row_hashes,
     sought_cells,
 )
@@ -62,6 +63,8 @@ class Features(np.ndarray):
         part = np.asarray(self)[key]
         if np.ndim(part) != 2 or len(part) < FEWEST_ROWS or not part.size:
             return part
+        if isinstance(key, tuple) and isinstance(key[0], slice) and key[0] == slice(None):
+            return part.view(Features)  # Whole columns are recognised as they are.
         if (origins := find_origins(self)) is None:
             return part
         rows = np.broadcast_to(np.arange(len(self), dtype=np.int32)[:, None], self.shape)[key]
@@ -126,9 +129,9 @@ def find_origins(X: Any) -> Origins | None:
         groups[named] = origins.groups[rows[named]]
         memorised |= (rows >= 0) & origins.memorised[rows]
     with _lock:
-        for record, _ in reversed(matches):
-            if _key(record) in _records:
-                _records.move_to_end(_key(record))
+        for (sketch, origins), _ in reversed(matches):
+            if (key := _key(sketch.key, origins)) in _records:
+                _records.move_to_end(key)
     repeats = any(origins.repeats for (_, origins), _ in matches) or _has_repeats(groups)
     return Origins(groups, memorised, repeats)
 
@@ -137,20 +140,20 @@ def _remember(features: NDArray, origins: Origins | None) -> NDArray:
     plain = np.asarray(features)
     if origins is None or TIMED_THREADS.get() or _as_matrix(plain) is None:
         return plain
+    key = _key(matrix_key(plain), origins)
     with np.errstate(all="ignore"):
-        sketch = Sketch(plain)
+        sketch = known[0] if (known := _records.get(key)) else Sketch(plain)
     with _lock:
-        _records[_key((sketch, origins))] = sketch, origins
-        _records.move_to_end(_key((sketch, origins)))
+        _records[key] = sketch, origins
+        _records.move_to_end(key)
         total = sum(kept.n_bytes for kept, _ in _records.values())
         while len(_records) > _MOST_MATRICES or (total > _MOST_BYTES and len(_records) > 1):
             total -= _records.popitem(last=False)[1][0].n_bytes
     return plain.view(Features) if origins.known.any() or origins.memorised.any() else plain
 
 
-def _key(record: _Record) -> int:
-    sketch, origins = record
-    return hash((sketch.key, origins.memorised.tobytes(), origins.known.any()))
+def _key(matrix: int, origins: Origins) -> int:
+    return hash((matrix, origins.memorised.tobytes(), origins.known.any()))
 
 
 def _as_matrix(X: Any) -> NDArray | None:

@@ -14,7 +14,6 @@ from sklearn.utils.validation import has_fit_parameter
 from featurelab.base.errors import InputError
 from featurelab.base.groups.splits import GroupedFolds
 from featurelab.base.pipelines import nested_estimators
-from featurelab.base.tasks import Task
 
 #: Weights are routed under another name, or each scorer would have to say whether it wants them.
 ROUTED_NAMES = {"groups": "groups", "sample_weight": "training_weight"}
@@ -69,7 +68,8 @@ def routes(step: Any, name: str, method: str = "fit") -> bool:
 def _routing(step: Any) -> Any:
     try:
         return get_routing_for_object(step)
-    except NotImplementedError:  # AdaBoost, and whatever holds one.
+    except (NotImplementedError, RecursionError):
+        # AdaBoost has no routing, and RidgeCV's asks its default scorer, which asks RidgeCV.
         return None
 
 
@@ -80,7 +80,7 @@ def splits_rows(step: Any) -> bool:
     return drawn and bool(parameter(step, "calibrate", True))
 
 
-def grouped_cv(step: Any, cv: Any, task: Task) -> Any:
+def grouped_cv(step: Any, cv: Any, task: str) -> Any:
     """Return a `cv` like the given one that keeps groups whole, or refuse it."""
     if isinstance(cv, KFold | StratifiedKFold | Integral | None):
         return GroupedFolds(check_cv(cv).get_n_splits(), task=task)
@@ -91,7 +91,7 @@ def grouped_cv(step: Any, cv: Any, task: Task) -> Any:
     return cv
 
 
-def grouped_grid(search: Any, grid: Any, task: Task) -> Any:
+def grouped_grid(search: Any, grid: Any, task: str) -> Any:
     """Return a search's grid, with grouped folds in place of any `cv` that it tries."""
     if isinstance(grid, list | tuple):
         return [grouped_grid(search, part, task) for part in grid]

@@ -37,6 +37,11 @@ def row_hashes(X: NDArray) -> NDArray[np.uint64]:
     return np.where(_is_telling(values).sum(axis=1) >= 2, hashes, 0)
 
 
+def matrix_key(X: NDArray) -> int:
+    """Hash a matrix, quickly."""
+    return hash((X.shape, X[:, _evenly(X.shape[1], _HASHED_COLUMNS)].tobytes()))
+
+
 def column_orders(X: NDArray) -> list[bytes]:
     """Spell out how each varied column ranks a few of the rows, which no scaler changes."""
     if len(X) < FEWEST_ROWS:
@@ -61,9 +66,8 @@ class Sketch:
     """What is kept of a matrix: about 80 bytes a row, and 250 a column."""
 
     def __init__(self, X: NDArray) -> None:
-        self.shape = X.shape
+        self.shape, self.key = X.shape, matrix_key(X)
         hashes = row_hashes(X)
-        self.key = hash((X.shape, hashes.tobytes()))
         self._rows = np.argsort(hashes)
         self._hashes = hashes[self._rows]
         self.orders = frozenset(column_orders(X))
