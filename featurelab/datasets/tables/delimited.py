@@ -33,7 +33,8 @@ def text_rows(content: Content) -> Iterator[Row]:
         length = content.data.count(b"\n") or content.data.count(b"\r")
         limits.check_shape(path, (length, width), limits.MAX_TEXT_CELLS)
         if has_row_names(sample, delimiter):
-            sample[0] = '""' + delimiter + sample[0]
+            header = next(place for place, text in enumerate(sample) if text.strip())
+            sample[header] = '""' + delimiter + sample[header]
         reader = csv.reader(chain(sample, lines), delimiter=delimiter, skipinitialspace=True)
         for cells in reader:
             if reader.line_num > line and any(_swallows(c, delimiter, cells) for c in cells):
@@ -76,7 +77,10 @@ def find_delimiter(sample: list[str]) -> str:
 
 def has_row_names(sample: list[str], delimiter: str) -> bool:
     """Tell whether each row starts with a name that has no cell in the header, as R writes it."""
-    header, *rows = [*filter(None, csv.reader(sample, delimiter=delimiter))] or [[]]
+    sample = [line.strip(" \r\n") for line in sample if line.strip()]
+    if all(line.endswith(delimiter) for line in sample):
+        sample = [line[:-1] for line in sample]
+    header, *rows = [*csv.reader(sample, delimiter=delimiter)] or [[]]
     if len(header) < 2 or not all(header) or {len(row) for row in rows} != {len(header) + 1}:
         return False
     if len({row[0] for row in rows}) < len(rows) or not any(row[-1] for row in rows):

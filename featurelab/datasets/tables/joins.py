@@ -47,7 +47,8 @@ def join_sheet(
     table: Frame, sheet: Frame, target: str | None, id_column: int | None, notes: list[str]
 ) -> Join:
     """Join on the ids that the two files share, or row by row if one of them has none."""
-    label = choose_target(sheet, target) if len(sheet.names) > 1 or target else 0
+    bare = len(sheet.names) == 1 and not target and sheet.roles[0] not in ID_ROLES
+    label = 0 if bare else choose_target(sheet, target)
     sheet_keys = [column for column in range(len(sheet.names)) if column != label]
     sheet_keys = [column for column in sheet_keys if _could_be_key(sheet, column)]
     table_keys = _table_keys(table, sheet, sheet_keys) if id_column is None else [id_column]

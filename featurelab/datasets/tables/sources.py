@@ -126,6 +126,7 @@ def _read_arff(content: Content) -> Frame:
 def _read_geo(content: Content, notes: list[str]) -> Frame:
     """Read a GEO series matrix: probes in rows, under lines that describe the samples."""
     path, data = content.path, content.data
+    data = data if b"\n" in data else data.replace(b"\r", b"\n")
     begin, end = (data.find(b"!series_matrix_table_" + mark) for mark in (b"begin", b"end"))
     if not 0 <= begin < end or data.count(b"\n", begin, end) < 3:
         raise InputError(

@@ -79,8 +79,9 @@ def test_old_excel_and_opendocument(tmp_path):
 @pytest.mark.parametrize("quote", ['"', ""])
 def test_the_row_names_of_r(tmp_path, separator, quote):
     text = "'a' 'b' 'label'\n's1' 1.5 12 'p'\n's2' -2.25 NA 'q'\n's3' 0.125 30 'p'\n"
-    for ending in ("", "\n\n's4' 1 1 NA\n"):  # The empty line takes the slow path.
-        written = (text + ending).replace(" ", separator).replace("'", quote)
+    # The untidy ones take the slow path.
+    for form in (text, text + "\n's4' 1 1 NA\n", text.replace("\n", " \n")):
+        written = form.replace(" ", separator).replace("'", quote)
         (tmp_path / "t.txt").write_text(written)
         check(load_table(tmp_path / "t.txt"))
 

@@ -99,6 +99,7 @@ def test_genes_in_rows_and_labels_beside(load):
         ("patient,a,label\n1,1,p\n1,2,q\n", None, "one id"),
         ("a,b\n1,2\n3,4\n", "label\np\nq\np\n", "3 labels for 2"),
         ("id,a\n07,2\n08,4\n", "id,label\n7,p\n8,q\n", "match none"),
+        ("id,a\n7,2\n8,4\n", "id\n7\n8\n", "no 'label'"),
         ("id,a\n7,2\n8,4\n", "id,label\n7,p\n8,q\n7,q\n", "two labels"),
     ],
 )
