@@ -9,6 +9,7 @@ from featurelab.datasets.tables.factors import Factor, first_rows
 from featurelab.datasets.tables.targets import Target
 
 _HEAD_ROWS = 24
+_MIN_ROWS = 8
 _MAX_COUNTERS = 5  # More columns of distinct whole numbers than this are ranks.
 _MIN_STEPS = 5  # Fewer values that rise with a quantity may be a treatment that works.
 
@@ -28,23 +29,27 @@ def find_counters(X: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
     In a table that was sorted by class, such a column predicts the class.
     """
-    if len(X) < 8 or not len(columns):
+    if len(X) < _MIN_ROWS or not len(columns):
         return columns[:0]
-    surprise = _surprise(len(columns))
-    # A counter's first values are distinct, or at least in step where it starts again.
+    # A counter's first values nearly all differ, or at least are in step where it starts again.
     head = X[: 4 * _HEAD_ROWS, columns]
     in_step = (np.abs(np.diff(head, axis=0)) == 1).mean(axis=0) >= 0.9
-    columns = columns[in_step | (np.diff(np.sort(head, axis=0), axis=0) != 0).all(axis=0)]
-    if not len(columns):
-        return columns
-    values = X[:, columns]
-    steps, gaps = np.diff(values, axis=0), np.diff(np.sort(values, axis=0), axis=0)
-    rising, falling = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
-    ordered = ((steps == 1).mean(axis=0) >= 0.9) | (rising * falling == 0) & (gaps != 0).all(axis=0)
-    ordered &= np.maximum(rising, falling) > surprise
-    # Measurements tie about half as often as they lie one apart.
-    packed = (gaps != 0).all(axis=0) & ((gaps == 1).sum(axis=0) / 2 > surprise)
-    return columns[ordered | packed if packed.sum() <= _MAX_COUNTERS else ordered]
+    likely = columns[in_step | (_tie_shares(head) <= 0.1)]
+    return likely[_are_counters(X[:, likely], _surprise(len(columns)))] if len(likely) else likely
+
+
+def find_nested_counters(X: np.ndarray, columns: np.ndarray, groups: np.ndarray) -> list[int]:
+    """Return those of the whole `columns` that number the groups, or lesions within them."""
+    if groups.max() + 1 < _MIN_ROWS or not len(columns):
+        return []
+    found = []
+    head = X[np.ix_(first_rows(groups)[: 4 * _HEAD_ROWS], columns)]
+    for column in columns[_tie_shares(head) == 0]:
+        _, first, codes = np.unique(X[:, column], return_index=True, return_inverse=True)
+        nested = (groups == groups[first][codes])[~np.isnan(X[:, column])].all()
+        if nested and _are_counters(X[np.sort(first), column, None], _surprise(len(columns)))[0]:
+            found.append(int(column))
+    return found
 
 
 def find_target_copies(X: np.ndarray, names: Sequence[str], target: Target) -> list[int]:
@@ -80,6 +85,28 @@ def tells_target(factor: Factor, name: str, target: Target) -> bool:
         if follows and _information(np.bincount(effect), cause.max() + 1) > _surprise(1):
             return True
     return False
+
+
+def _tie_shares(X: np.ndarray) -> np.ndarray:
+    return (np.diff(np.sort(X, axis=0), axis=0) == 0).mean(axis=0)
+
+
+def _are_counters(X: np.ndarray, surprise: float) -> np.ndarray:
+    if len(X) < _MIN_ROWS:
+        return np.zeros(X.shape[1], bool)
+    steps, gaps = np.diff(X, axis=0), np.diff(np.sort(X, axis=0), axis=0)
+    rising, falling, ties = (
+        (steps > 0).sum(axis=0),
+        (steps < 0).sum(axis=0),
+        (gaps == 0).sum(axis=0),
+    )
+    one_way = (rising * falling == 0) & (ties == 0)
+    ordered = (one_way | ((steps == 1).mean(axis=0) >= 0.9)) & (
+        np.maximum(rising, falling) > surprise
+    )
+    # Measurements tie about half as often as they lie one apart.
+    packed = (gaps == 1).sum(axis=0) / 2 - 3 * ties > surprise
+    return ordered | packed if packed.sum() <= _MAX_COUNTERS else ordered
 
 
 def _surprise(n_columns: int) -> float:

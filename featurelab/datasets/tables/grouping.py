@@ -39,12 +39,14 @@ class Grouping(NamedTuple):
 class Measurements(NamedTuple):
     """A table's numbers: those of `X`'s columns that are features, and those that are whole.
 
-    `whole` maps a column of `X` to the frame's.
+    `whole` maps a column of `X` to the frame's. `counters` are the frame's columns among those
+    that seem to number the rows.
     """
 
     X: np.ndarray
     features: np.ndarray
     whole: dict[int, int]
+    counters: list[int]
 
 
 @dataclass
@@ -95,7 +97,8 @@ class GroupFinder:
         """Return the groups, or None if each row is a subject of its own."""
         candidates = self._named()
         if not any(candidate.person for candidate in candidates):
-            candidates += [*self._by_text(), *self._by_number(notes)]
+            candidates += self._by_text()
+            candidates += self._by_number([] if candidates else notes)
         if not candidates:
             self._note_hidden_people(notes)
             return None
@@ -198,18 +201,23 @@ class GroupFinder:
         places = places[np.fmax.reduce(head) - np.fmin.reduce(head) >= _MIN_GROUPS]
         if len(places) > 3 * _EDGE_COLUMNS:  # Ids are seldom in the middle of a table of counts.
             likely = self._likeness.shortlist(X, places, _EDGE_COLUMNS)
-            places = np.unique([*places[:_EDGE_COLUMNS], *likely, *places[-_EDGE_COLUMNS:]])
+            counters = [place for place in places if whole[place] in self._numbers.counters]
+            edges = [*places[:_EDGE_COLUMNS], *places[-_EDGE_COLUMNS:]]
+            places = np.unique([*edges, *likely, *counters])
         found, doubtful = [], []
         for place in places:
             candidate = _Candidate(whole[place], X[:, place], place=place)
             candidate.evidence = self._likeness.evidence(candidate.values, place)
             one_label = candidate.evidence.one_label
-            in_blocks = not self._people and _in_blocks(candidate.values, one_label)
-            if not (in_blocks or one_label or candidate.evidence.is_enough):
+            by_layout = not self._people and _in_blocks(candidate.values, one_label)
+            if candidate.column in self._numbers.counters:
+                # With a few repeats it numbers subjects. One that starts again may number slices.
+                by_layout = one_label or 0.8 <= len(np.unique(candidate.values)) / len(X) < 1
+            if not (by_layout or one_label or candidate.evidence.is_enough):
                 continue
             if not self._could_be_subjects(self._frame.factor(candidate.column), _MIN_GROUPS):
                 continue
-            if in_blocks or candidate.evidence.is_enough:
+            if by_layout or candidate.evidence.is_enough:
                 found.append(candidate)
             else:
                 doubtful.append(self._name(candidate))

@@ -12,10 +12,11 @@ from featurelab.base.errors import InputError
 from featurelab.base.notes import Note
 from featurelab.datasets.tables.columns import WEAK_LABELS, fold_text, merging_note, some
 from featurelab.datasets.tables.encoding import indicator_names, indicators, learn_bounds
-from featurelab.datasets.tables.factors import Factor, first_rows
+from featurelab.datasets.tables.factors import Factor
 from featurelab.datasets.tables.frames import Frame, distinct_names
 from featurelab.datasets.tables.giveaways import (
     find_counters,
+    find_nested_counters,
     find_target_copies,
     tells_target,
     whole_columns,
@@ -252,20 +253,17 @@ class Casting:
             grouping = finder.find(self._notes)
         if grouping:
             self.parts |= dict.fromkeys(grouping.columns, Part.GROUPS)
-            # A second numbering of the same subjects follows their order, too.
-            first = self._X[first_rows(grouping.codes)]
-            counters = find_counters(first, self._whole)
-            constant = (self._X[:, counters] == first[:, counters][grouping.codes]).all(axis=0)
-            self._assign(counters[constant], Part.ID)
+            self._assign(find_nested_counters(self._X, self._whole, grouping.codes), Part.ID)
         return grouping
 
     def _measurements(self, matrix: np.ndarray | None) -> Measurements:
         if matrix is not None:
-            return Measurements(matrix, np.arange(matrix.shape[1]), {})
+            return Measurements(matrix, np.arange(matrix.shape[1]), {}, [])
         features = np.flatnonzero([self.parts[column] == Part.FEATURE for column in self._numeric])
         whole = {place: self._numeric[place] for place in self._whole.tolist()}
-        whole = {place: i for place, i in whole.items() if self._is_open(i, Part.FEATURE)}
-        return Measurements(self._X, features, whole)
+        counters = self._having(Part.COUNTER)
+        whole = {p: i for p, i in whole.items() if self._is_open(i, Part.FEATURE) or i in counters}
+        return Measurements(self._X, features, whole, counters)
 
     def _find_categories(self) -> None:
         for column in self._having(Part.TEXT):

@@ -33,7 +33,7 @@ def source_path(source: Source) -> Path:
         return Path("the data frame")
     if not isinstance(source, str | PathLike):
         raise InputError(f"A table is a path or a pandas DataFrame, not {type(source).__name__}.")
-    return Path(source).expanduser()
+    return (source if isinstance(source, Path) else Path(source)).expanduser()
 
 
 def named_series(frame: "DataFrame", with_index: bool) -> list[tuple[str, "Series"]]:

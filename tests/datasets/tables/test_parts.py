@@ -92,8 +92,9 @@ def test_the_broadest_id_wins_but_not_one_that_crosses_the_subjects():
 
 def test_a_second_numbering_of_the_patients_is_no_feature():
     table, who = visits(by_class=True)
-    found = load_table(table.assign(patient=[f"P{i}" for i in who], Akte=who + 500))
-    assert found.parts["Akte"] == "id" and same_groups(found.groups, who)
+    lesions = who * 2 + np.arange(len(who)) % 2
+    found = load_table(table.assign(patient=[f"P{i}" for i in who], Akte=who + 500, Herd=lesions))
+    assert found.parts["Akte"] == found.parts["Herd"] == "id" and same_groups(found.groups, who)
 
 
 def test_blanks_in_a_second_id_are_not_repeats():
@@ -305,3 +306,13 @@ def test_numbers_that_tell_only_the_label_are_groups_in_blocks_and_else_doubted(
     assert same_groups(load_table(table).groups, table["Tier"])
     with pytest.warns(FeaturelabWarning, match="same 'Tier' always have the same label"):
         load_table(table.sample(frac=1, random_state=0))
+
+
+def test_an_id_that_looks_like_a_counter_still_groups():
+    table, who = visits(60, by_class=True)
+    visit = pd.Series(who).groupby(who).cumcount().to_numpy()
+    stacked = np.lexsort([who, visit])[:180]
+    few_repeats = np.flatnonzero((visit == 0) | ((visit == 1) & (who % 20 == 0)))
+    for rows in (stacked, few_repeats, np.random.default_rng(0).permutation(few_repeats)):
+        found = load_table(table.assign(Tier=who).iloc[rows])
+        assert same_groups(found.groups, who[rows]) and found.feature_names.tolist() == FEATURES
