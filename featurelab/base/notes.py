@@ -25,6 +25,24 @@ class Caution(Note):
     """A note on something that may make a result wrong."""
 
 
+class Exclusion(Note):
+    """A note that so many files, images or rows were left out, which reports tabulate."""
+
+    n_items: int
+    reason: str
+
+    @classmethod
+    def of(cls, n_items: int, reason: str, private: str = "") -> Self:
+        """Make the note. `reason` names the items, as in "row(s) with no label"."""
+        note = cls(f"Skipped {n_items:,} {reason}.", private)
+        note.n_items, note.reason = n_items, reason
+        return note
+
+
+class CostlyExclusion(Exclusion, Caution):
+    """An exclusion of what the user probably meant to be used."""
+
+
 def warn_of(notes: Iterable[str]) -> None:
     """Give the caller of a public function each caution among its notes."""
     for note in notes:
