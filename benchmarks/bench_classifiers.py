@@ -1,6 +1,7 @@
-"""The bank beside stock scikit-learn. Arguments choose parts: speed, accuracy, tall."""
+"""The bank beside stock scikit-learn. Arguments choose parts: speed, accuracy, tall, corners."""
 
 import sys
+import tracemalloc
 import warnings
 from functools import partial
 
@@ -119,8 +120,32 @@ def tall():
     print_table(["classifier", "rows", "fit, s", "accuracy, %"], (row(*run) for run in runs))
 
 
+def corners():
+    def blobs(n_rows, n_features, n_classes):
+        rng, y = np.random.default_rng(0), np.arange(n_rows) % n_classes
+        centres = rng.normal(size=(n_classes, n_features))
+        return (centres[y] + rng.normal(size=(n_rows, n_features))).astype(np.float32), y
+
+    fit_bank(*blobs(24, 4, 3))
+    print_table(
+        ["features of 24 rows", "`fit_bank`, ms"],
+        ([n, 1000 * seconds(partial(fit_bank, *blobs(24, n, 3)))] for n in (20, 256, 2000)),
+    )
+
+    def row(name):
+        X, y = blobs(3000, 50, 300)
+        tracemalloc.start()
+        taken = seconds(lambda: make_classifier(name).fit(X, y).predict(X[:600]))
+        peak = tracemalloc.get_traced_memory()[1] / 2**20
+        tracemalloc.stop()
+        return name, taken, peak
+
+    names = ("cubic_svm", "ranked_mix", "subspace_discriminant")
+    print_table(["300 classes on 3,000 x 50", "fit and predict, s", "arrays, MB"], map(row, names))
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
-    parts = {"speed": speed, "accuracy": accuracy, "tall": tall}
+    parts = {"speed": speed, "accuracy": accuracy, "tall": tall, "corners": corners}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -59,6 +59,7 @@ def test_every_score_is_scikit_learns(positive):
         "sensitivity": metrics.recall_score(*pair, **own),
         "specificity": specificity,
         "precision": metrics.precision_score(*pair, **own),
+        "npv": np.mean([metrics.precision_score(*side) for side in sides]),
         "f1": metrics.f1_score(*pair, **own),
         "f2": metrics.fbeta_score(*pair, beta=2, **own),
         "false_negative_rate": 1 - metrics.recall_score(*pair, **own),

@@ -38,6 +38,7 @@ def label_scores(
         "sensitivity": sensitivity,
         "specificity": specificity,
         "precision": precision,
+        "npv": share(rejected, missed, other, case),
         "f1": f_score(1),
         "f2": f_score(2),
         "false_negative_rate": sensitivity.complement(),
