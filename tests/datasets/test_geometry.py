@@ -128,6 +128,14 @@ def test_each_volume_of_a_4d_file_reads_as_it_would_alone(tmp_path, suffix):
     assert_array_equal(pixels_of(path, series="@2"), pixels_of(alone[1]))
 
 
+def test_multi_frame_files_of_one_series_are_its_volumes_in_order(tmp_path):
+    for number in (2, 10):
+        tags = {"SeriesInstanceUID": "1.2", "InstanceNumber": number}
+        write(tmp_path / f"{number}.dcm", dicom(scans.volume(number), **tags))
+    assert find_images(tmp_path).files[::3].tolist() == [f"{tmp_path}/{n}.dcm#0" for n in (2, 10)]
+    assert_array_equal(pixels_of(tmp_path, series="@2"), pixels_of(tmp_path / "10.dcm"))
+
+
 def test_a_header_with_its_voxels_elsewhere_is_not_followed(tmp_path):
     for name in ("a.mhd", "b.nhdr"):
         SimpleITK.WriteImage(SimpleITK.GetImageFromArray(head()), tmp_path / name)

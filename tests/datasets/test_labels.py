@@ -141,7 +141,7 @@ def test_a_data_frame_is_a_sheet(load, tmp_path):
     ("text", "options"),
     [
         ("filename, no, yes\na, 1, 0\nb, 1, 0\nc, 0, 1\n", {}),
-        ("file,no,Unlabeled,yes\na,TRUE,FALSE,FALSE\nb,1.0,0,\nc,0,0,1\n", {}),
+        ("file,no,Unlabeled,yes\na,TRUE,FALSE,FALSE\nb,1.0E+00,0,\nc,0,0,1\n", {}),
         ("file,age,no,yes\na,50,1,0\nb,60,1,0\nc,70,0,1\n", {"label_column": "no,yes"}),
     ],
 )

@@ -63,8 +63,8 @@ class Gathering:
             try:
                 stack.sequence = find_sequence(stack)
             except UnreadableImageError as error:  # Its sidecar.
-                self.log.unreadable[stack.name] = f"{error.path.name}: {error.reason}"
-        stacks = [stack for stack in stacks if stack.name not in self.log.unreadable]
+                self.log.unreadable[stack.header.name] = f"{error.path.name}: {error.reason}"
+        stacks = [stack for stack in stacks if stack.header.name not in self.log.unreadable]
         self._stacks = self._suitable(self._in_plane(self._chosen_series(stacks)))
         return self._stacks, Masks(scans, masks, folder, lone)
 
@@ -78,12 +78,9 @@ class Gathering:
             for names in self.log.skipped.values():
                 names[:] = [name for name in names if name not in self._borrowed]
             items, signatures = [items[row] for row in rows], signatures[rows]
-        if kept := range_text(self._keep) if self._options.slices is None else "":
-            self.log.notes.append(
-                Note(
-                    f"Kept the slices {kept} of each volume, as in training; --slices : keeps all."
-                )
-            )
+        if self._options.slices is None and (kept := range_text(self._keep)):
+            public = f"Kept the slices {kept} of each volume, as in training; --slices : keeps all."
+            self.log.notes.append(Note(public))
         return items, signatures
 
     def finish(

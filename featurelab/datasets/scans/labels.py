@@ -46,7 +46,6 @@ _JOINS = {
     "id": ("file", *_KEYS, "prefix"),
 }
 _WORD_END = re.compile(r"(?<=[^\W_])(?![^\W_])")
-_BITS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
 _NO_CLASS = ("unlabeled", "unlabelled")  # Roboflow gives these a column.
 
 
@@ -155,11 +154,20 @@ def _label_columns(path: Path, header: list[str], name: str | None) -> list[int]
     return [] if column is None else [column]
 
 
+def _bit(cell: str) -> bool | None:
+    """Read a cell of a 0/1 column, where a blank is 0, or return None if it is neither."""
+    text = fold_text(cell).replace(",", ".")
+    try:
+        return {0.0: False, 1.0: True}.get(float(text))
+    except ValueError:
+        return {"": False, "false": False, "true": True}.get(text)
+
+
 def _label_of(place: str, header: list[str], cells: list[str], columns: list[int]) -> str | None:
     """Return a row's label: its cell, or the name of the one column of several that holds 1."""
     if len(columns) < 2:
         return cells[columns[0]] if columns else None
-    bits = {header[i]: _BITS.get(cells[i].lower() or "0") for i in columns}
+    bits = {header[i]: _bit(cells[i]) for i in columns}
     marked = [name for name, bit in bits.items() if bit]
     if None in bits.values() or len(marked) > 1:
         raise InputError(
@@ -271,14 +279,15 @@ def _other_columns(
         column
         for column, role in roles.items()
         if role in (None, "group", "id")
-        and all((cells[column].lower() or "0") in _BITS for _, cells in rows)
+        and all(_bit(cells[column]) is not None for _, cells in rows)
     ]
-    counts = {sum(_BITS.get(cells[i].lower(), False) for i in bits) for _, cells in rows}
+    counts = {sum(bool(_bit(cells[i])) for i in bits) for _, cells in rows}
     if len(bits) > 1 and set(others) <= set(bits) and max(counts) == 1:
         return bits
     if len(others) > 1:
         raise InputError(
             f"{path} has no column named 'label'; choose one of "
-            f"{some((header[column] for column in others), 12)} with --label-column."
+            f"{some((header[column] for column in others), 12)} with --label-column, or list "
+            "there a 0/1 column for each class, with commas between."
         )
     return others

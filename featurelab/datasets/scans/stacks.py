@@ -40,7 +40,7 @@ class Stack:
     placed: bool = False
     even: bool = False  # Its planes fill the grid, so it can be cut across them.
     number: int = 1  # Which of the volumes of its series or file it is.
-    parted: bool = False  # Its series has other volumes.
+    parted: bool = False  # Its file, or its series of single frames, has other volumes.
     sequence: str = ""
     plane: str = ""
     turn: Turn = NO_TURN
@@ -157,19 +157,40 @@ def make_stacks(
 ) -> list[Stack]:
     """Gather files into volumes, and choose each one's plane as `Stack.cut` does."""
     stacks = []
-    for files in _group(headers, series_key):
-        for series in _by_folder(files):
-            volumes = _volumes(series)
-            for number, stack in enumerate(volumes, 1):
-                stack.name, stack.number = volumes[0].name, number
-                stack.parted |= len(volumes) > 1 or (len(series) < len(files) and _apart(files))
-                stack.cut(plane, usual)
-            # Slices that are cut anew are numbered after those that are named by their frame.
-            start = series[0].slices if any(stack.by_frame for stack in volumes) else 0
-            for stack in volumes:
-                stack.first_index, start = start, start + len(stack)
-            stacks += volumes
+    for files in _group(headers, _series):
+        if files[0].slices > 1:  # Each file holds whole volumes, as mosaics and enhanced files do.
+            ordered = sorted(files, key=lambda header: header.instance)
+            each = [stack for header in ordered for stack in _cut([header], False, plane, usual)]
+            stacks += _numbered(each)
+        else:
+            folders = _by_folder(files)
+            parted = len(folders) > 1 and _apart(files)
+            stacks += [s for part in folders for s in _numbered(_cut(part, parted, plane, usual))]
     return stacks
+
+
+def _cut(files: list[Header], parted: bool, plane: str, usual: str) -> list[Stack]:
+    volumes = _volumes(files)
+    for stack in volumes:
+        stack.parted = parted or len(volumes) > 1
+        stack.cut(plane, usual)
+    # Slices that are cut anew are numbered after those that are named by their frame.
+    start = files[0].slices if any(stack.by_frame for stack in volumes) else 0
+    for stack in volumes:
+        stack.first_index, start = start, start + len(stack)
+    return volumes
+
+
+def _numbered(volumes: list[Stack]) -> list[Stack]:
+    for number, stack in enumerate(volumes, 1):
+        stack.name, stack.number = volumes[0].name, number
+    return volumes
+
+
+def _series(header: Header) -> Hashable:
+    if header.series and header.slices > 1 and not header.grid:
+        return header.issuer, header.patient, header.series, header.path.parent
+    return series_key(header)
 
 
 def series_key(header: Header) -> Hashable:
