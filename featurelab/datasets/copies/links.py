@@ -8,18 +8,16 @@ import numpy as np
 from featurelab.base.cache.arrays import load_arrays, save_arrays
 from featurelab.base.cache.keys import hash_values
 from featurelab.datasets.copies.neighbours import nearest
-from featurelab.datasets.copies.registration import MOVED_COPY, register_neighbours
+from featurelab.datasets.copies.registration import find_moved_copies, upright
 from featurelab.datasets.copies.search import has_detail
 from featurelab.datasets.copies.sets import DisjointSets, ranks
-from featurelab.datasets.copies.thumbnails import evenly, local_contrast, whitened
+from featurelab.datasets.copies.thumbnails import evenly, in_tiles, local_contrast, whitened
 
-# The scale of likeness. Two people's slices seldom reach STRONG, and neighbouring slices mostly do.
-WEAK, STRONG, CERTAIN, COPY = 0.17, 0.42, 0.6, 1.0
-# The agreement after registration that is as rare between two people as each of the first three.
-_REGISTERED = (0.62, 0.8, MOVED_COPY)
+# The scale of likeness. Most slices reach CLOSE with a neighbour, and few with another person's.
+WEAK, CLOSE, STRONG, CERTAIN, COPY = 0.17, 0.35, 0.42, 0.6, 1.0
 _NEIGHBOURS, _DIMENSIONS = 8, 512
 _SLICES_OF_A_VOLUME = 16
-_FOLDER = "links-1"  # Raise the number whenever the links change.
+_FOLDER = "links-2"  # Raise the number whenever the links change.
 
 
 class Links(NamedTuple):
@@ -80,12 +78,17 @@ def _find_links(thumbnails: np.ndarray, copies: np.ndarray, volumes: np.ndarray)
     thumbnails = thumbnails[rows]
     order = np.argsort(thumbnails.reshape(len(rows), -1).view(f"V{thumbnails[0].size}")[:, 0])
     rows, thumbnails = rows[order], thumbnails[order]
-    labels = DisjointSets.sharing(copies[rows].tolist(), volumes[rows].tolist()).labels()
+    sets = DisjointSets.sharing(copies[rows].tolist(), volumes[rows].tolist())
+    moved = find_moved_copies(thumbnails, sets.labels())
+    sets.join(*moved.T)  # Or an image's copies would crowd out its neighbours.
+    labels = sets.labels()
 
-    in_place, moved = _links_in_place(thumbnails, labels), _links_once_aligned(thumbnails, labels)
-    # Aligned heads are harder to tell apart, so short of a copy, that is only the second choice.
-    settled = np.isin(moved.first, in_place.first[in_place.likeness > STRONG])
-    links = in_place.followed_by(moved.where((moved.likeness == COPY) | ~settled))
+    links = _links_in_place(thumbnails, labels)
+    settled = np.isin(labels, labels[links.first[links.likeness > CLOSE]])
+    if settled.mean() < 0.5:  # Perhaps each picture was moved, as augmentation does.
+        redrawn = _links_in_place(in_tiles(upright, thumbnails), labels)
+        links = links.followed_by(redrawn.where(~settled[redrawn.first]))
+    links = links.followed_by(Links(moved[:, 0], moved[:, 1], np.full(len(moved), COPY)))
     return Links(rows[links.first], rows[links.second], links.likeness).where(links.likeness > WEAK)
 
 
@@ -100,12 +103,3 @@ def _links_in_place(thumbnails: np.ndarray, labels: np.ndarray) -> Links:
     excess = np.clip(deviation * np.sqrt(2 * np.log(len(labels))) - WEAK, 0, 0.9)
     likeness = ((cosines.ravel() - excess) / (1 - excess)).clip(0, 0.99)
     return Links(np.arange(len(labels)).repeat(_NEIGHBOURS), others.ravel(), likeness)
-
-
-def _links_once_aligned(thumbnails: np.ndarray, labels: np.ndarray) -> Links:
-    first, second, agreement = register_neighbours(thumbnails, labels)
-    is_copy = agreement > MOVED_COPY
-    if not is_copy.all():  # As above: what most pairs reach is no evidence.
-        agreement -= max(0, np.median(agreement[~is_copy]) - _REGISTERED[0])
-    likeness = np.interp(agreement, _REGISTERED, (WEAK, STRONG, CERTAIN), left=0)
-    return Links(first, second, np.where(is_copy, COPY, likeness))

@@ -18,22 +18,22 @@ from featurelab.datasets.copies.thumbnails import (
     whitened,
 )
 
-MOVED_COPY = 0.88  # The least agreement of two copies of one picture.
 _RINGS = np.linspace(0.12, 1.05, 10, dtype=np.float32)
 _ANGLES, _HARMONICS = 48, 14
 _DIMENSIONS, _RIDGE = 192, 1 / 300
 _CANDIDATES, _MAX_TRIES, _MAX_MISSES = 12, 5, 2
 _STEPS = ((1.5, 2, 4), (0.7, 1, 3))  # Blur, pixels between samples, and iterations.
-_MIN_PIXELS = 90  # The tips of two heads have too few to differ in.
+# The least agreement of two copies, by the pixels compared. The tips of any two heads are alike.
+_PIXELS, _AGREEMENT = (90, 180), (0.94, 0.88)
+_TILTS = np.radians(np.arange(-36, 37), dtype=np.float32)
+_UPRIGHT_RADIUS = 0.4  # Of the picture's side.
 _BATCH = 64
 
 
-def register_neighbours(
-    thumbnails: np.ndarray, labels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Lay each image over the likeliest that have another label. Return rows, rows and agreement.
+def find_moved_copies(thumbnails: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return pairs of rows, in two columns, that have different labels and show one picture.
 
-    An image is tried against more for as long as it finds copies.
+    Each image is laid over the likeliest others, for as long as it finds copies among them.
     """
     frames = in_tiles(_head_frames, thumbnails)
     harmonics = in_tiles(_ring_harmonics, thumbnails, frames)
@@ -44,7 +44,7 @@ def register_neighbours(
         a, b = np.where(swap, second, first), np.where(swap, first, second)
         warps = frames[b] @ _best_turns(harmonics[a], harmonics[b]) @ np.linalg.inv(frames[a])
         warps = _align(local_contrast(thumbnails[a]), local_contrast(thumbnails[b]), warps)
-        return _agreement(thumbnails[a], thumbnails[b], warps)
+        return _are_copies(thumbnails[a], thumbnails[b], warps)
 
     candidates = _candidates(harmonics, labels)
     sets, rows = DisjointSets.sharing(labels.tolist()), np.arange(len(labels))
@@ -58,15 +58,25 @@ def register_neighbours(
             second = candidates[first, place]
             candidates[first, place] = first
             cuts = range(_BATCH, len(first), _BATCH)
-            scores = np.concatenate(
-                [*pool.map(compare, np.split(first, cuts), np.split(second, cuts))]
-            )
-            same = scores > MOVED_COPY
+            batches = np.split(first, cuts), np.split(second, cuts)
+            same = np.concatenate([*pool.map(compare, *batches)])
             sets.join(first[same], second[same])
             misses[first[~same]] += 1
-            found.append((first, second, scores))
-    first, second, scores = map(np.concatenate, zip(*found, strict=True))
-    return first, second, scores
+            found.append(np.column_stack([first, second])[same])
+    return np.concatenate(found)
+
+
+def upright(thumbnails: np.ndarray) -> np.ndarray:
+    """Redraw each head in the middle, at one size, and at the tilt that makes it most symmetric."""
+    frames, size = _head_frames(thumbnails), thumbnails.shape[1]
+    squares = (_ring_harmonics(thumbnails, frames) ** 2).sum(axis=1)
+    symmetry = squares @ np.exp(1j * np.outer(np.arange(_HARMONICS), np.pi + 2 * _TILTS))
+    tilt = _TILTS[symmetry.real.argmax(axis=1)]
+    turns = np.array([[np.cos(tilt), np.sin(tilt)], [-np.sin(tilt), np.cos(tilt)]])
+    turns *= np.sqrt(np.linalg.det(frames)) / (_UPRIGHT_RADIUS * size)
+    places = turns.transpose(2, 0, 1) @ (_grid(size, 1)[:2] - (size - 1) / 2) + frames[:, :2, 2:]
+    redrawn = _sample(thumbnails.astype(np.float32), places)
+    return redrawn.round().astype(np.uint8).reshape(thumbnails.shape)
 
 
 def _candidates(harmonics: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -161,8 +171,8 @@ def _align(fixed: np.ndarray, moving: np.ndarray, warps: np.ndarray) -> np.ndarr
     return warps
 
 
-def _agreement(fixed: np.ndarray, moving: np.ndarray, warps: np.ndarray) -> np.ndarray:
-    """Correlate the detail that both show. The skull is left out, as any two can be made to fit."""
+def _are_copies(fixed: np.ndarray, moving: np.ndarray, warps: np.ndarray) -> np.ndarray:
+    """Compare the detail that both show. The skull is left out, as any two can be made to fit."""
     size = fixed.shape[1]
     places = warps[:, :2] @ _grid(size, 1)
     in_frame = _in_frame(places, size).reshape(fixed.shape)
@@ -171,7 +181,7 @@ def _agreement(fixed: np.ndarray, moving: np.ndarray, warps: np.ndarray) -> np.n
     softened = blur(fixed.astype(np.float32), 0.45)  # Interpolation has blurred the other.
     a, b = local_contrast(softened), local_contrast(np.where(in_frame, laid, softened))
     scores = np.einsum("ij,ij->i", unit_rows(a * inside), unit_rows(b * inside))
-    return scores * (inside.sum(axis=(1, 2)) >= _MIN_PIXELS)
+    return scores > np.interp(inside.sum(axis=(1, 2)), _PIXELS, _AGREEMENT, left=np.inf)
 
 
 def _grid(size: int, stride: int) -> np.ndarray:

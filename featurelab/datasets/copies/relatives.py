@@ -7,12 +7,12 @@ Where it doesn't, weak links are chance likenesses, and only certain ones count.
 
 import numpy as np
 
-from featurelab.datasets.copies.links import CERTAIN, COPY, STRONG, WEAK, Links
+from featurelab.datasets.copies.links import CERTAIN, CLOSE, COPY, STRONG, WEAK, Links
 from featurelab.datasets.copies.search import has_detail
 from featurelab.datasets.copies.sets import DisjointSets, ranks
 from featurelab.datasets.copies.thumbnails import head_mask, in_tiles
 
-# The shares of sets with a strong link at which certain, strong and weak links start to count.
+# The shares of sets with a close link at which certain, strong and weak links start to count.
 _SHARES = (0.05, 0.2, 0.5)
 _DOUBT = 8  # Added to the number of sets, so that one pair among a few proves nothing.
 _LINKED_PART = 0.25
@@ -95,9 +95,9 @@ def _between_sets(links: Links, labels: np.ndarray, copies: np.ndarray) -> Links
 
 
 def _least_likeness(links: Links, labels: np.ndarray, rows: np.ndarray) -> float:
-    """Return the likeness from which links count, by how many sets in `rows` have a strong one."""
-    strong = links.first[(links.likeness > STRONG) & rows[links.first]]
-    share = len(np.unique(labels[strong])) / (len(np.unique(labels[rows])) + _DOUBT)
+    """Return the likeness from which links count, by how many sets in `rows` have a close one."""
+    close = links.first[(links.likeness > CLOSE) & rows[links.first]]
+    share = len(np.unique(labels[close])) / (len(np.unique(labels[rows])) + _DOUBT)
     return float(np.interp(share, _SHARES, (CERTAIN, STRONG, WEAK)))
 
 
