@@ -17,7 +17,7 @@ from featurelab.datasets.copies.thumbnails import evenly, in_tiles, local_contra
 WEAK, CLOSE, STRONG, CERTAIN, COPY = 0.17, 0.35, 0.42, 0.6, 1.0
 _NEIGHBOURS, _DIMENSIONS = 8, 512
 _SLICES_OF_A_VOLUME = 16
-_FOLDER = "links-2"  # Raise the number whenever the links change.
+_FOLDER = "links-3"  # Raise the number whenever the links change.
 
 
 class Links(NamedTuple):
@@ -85,9 +85,14 @@ def _find_links(thumbnails: np.ndarray, copies: np.ndarray, volumes: np.ndarray)
 
     links = _links_in_place(thumbnails, labels)
     settled = np.isin(labels, labels[links.first[links.likeness > CLOSE]])
-    if settled.mean() < 0.5:  # Perhaps each picture was moved, as augmentation does.
-        redrawn = _links_in_place(in_tiles(upright, thumbnails), labels)
-        links = links.followed_by(redrawn.where(~settled[redrawn.first]))
+    lone = np.bincount(volumes)[volumes[rows]] == 1
+    if (lone & ~settled).mean() > 0.5:  # Perhaps each picture was moved, as augmentation does.
+        # Redrawn, the copies of a picture are all the same, so one of each will do.
+        one = np.unique(labels)
+        first, second, likeness = _links_in_place(in_tiles(upright, thumbnails[one]), labels[one])
+        links = links.followed_by(
+            Links(one[first], one[second], likeness).where(~settled[one[first]])
+        )
     links = links.followed_by(Links(moved[:, 0], moved[:, 1], np.full(len(moved), COPY)))
     return Links(rows[links.first], rows[links.second], links.likeness).where(links.likeness > WEAK)
 

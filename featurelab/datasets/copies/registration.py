@@ -26,7 +26,7 @@ _STEPS = ((1.5, 2, 4), (0.7, 1, 3))  # Blur, pixels between samples, and iterati
 # The least agreement of two copies, by the pixels compared. The tips of any two heads are alike.
 _PIXELS, _AGREEMENT = (90, 180), (0.94, 0.88)
 _TILTS = np.radians(np.arange(-36, 37), dtype=np.float32)
-_UPRIGHT_RADIUS = 0.4  # Of the picture's side.
+_USUAL_RADIUS = 13  # Of a head, in pixels.
 _BATCH = 64
 
 
@@ -36,15 +36,17 @@ def find_moved_copies(thumbnails: np.ndarray, labels: np.ndarray) -> np.ndarray:
     Each image is laid over the likeliest others, for as long as it finds copies among them.
     """
     frames = in_tiles(_head_frames, thumbnails)
-    harmonics = in_tiles(_ring_harmonics, thumbnails, frames)
+    harmonics, radii = in_tiles(_ring_harmonics, thumbnails, frames), _radii(frames)
 
     def compare(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         # The smaller head is the fixed one, since a larger can be shrunk to match it.
-        swap = np.linalg.det(frames[first]) > np.linalg.det(frames[second])
+        swap = radii[first] > radii[second]
         a, b = np.where(swap, second, first), np.where(swap, first, second)
         warps = frames[b] @ _best_turns(harmonics[a], harmonics[b]) @ np.linalg.inv(frames[a])
-        warps = _align(local_contrast(thumbnails[a]), local_contrast(thumbnails[b]), warps)
-        return _are_copies(thumbnails[a], thumbnails[b], warps)
+        fixed, scale = thumbnails[a], radii[b] / radii[a]
+        moving = blur(thumbnails[b].astype(np.float32), 0.45 * np.sqrt(scale**2 - 1))
+        warps = _align(local_contrast(fixed), local_contrast(moving, scale), warps, scale)
+        return _are_copies(fixed, moving, warps)
 
     candidates = _candidates(harmonics, labels)
     sets, rows = DisjointSets.sharing(labels.tolist()), np.arange(len(labels))
@@ -73,7 +75,7 @@ def upright(thumbnails: np.ndarray) -> np.ndarray:
     symmetry = squares @ np.exp(1j * np.outer(np.arange(_HARMONICS), np.pi + 2 * _TILTS))
     tilt = _TILTS[symmetry.real.argmax(axis=1)]
     turns = np.array([[np.cos(tilt), np.sin(tilt)], [-np.sin(tilt), np.cos(tilt)]])
-    turns *= np.sqrt(np.linalg.det(frames)) / (_UPRIGHT_RADIUS * size)
+    turns *= _radii(frames) / _USUAL_RADIUS
     places = turns.transpose(2, 0, 1) @ (_grid(size, 1)[:2] - (size - 1) / 2) + frames[:, :2, 2:]
     redrawn = _sample(thumbnails.astype(np.float32), places)
     return redrawn.round().astype(np.uint8).reshape(thumbnails.shape)
@@ -127,11 +129,17 @@ def _head_frames(thumbnails: np.ndarray) -> np.ndarray:
     return frames
 
 
+def _radii(frames: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.linalg.det(frames))
+
+
 def _ring_harmonics(thumbnails: np.ndarray, frames: np.ndarray) -> np.ndarray:
     """Return the Fourier series of rings round each head. Turning it changes only their phases."""
     points = np.outer(_RINGS, np.exp(2j * np.pi * np.arange(_ANGLES) / _ANGLES)).ravel()
     places = frames[:, :2] @ np.array([points.imag, points.real, np.ones(len(points))], np.float32)
-    rings = _sample(blur(local_contrast(thumbnails), 0.7), places).reshape(-1, len(_RINGS), _ANGLES)
+    scale = (_radii(frames) / _USUAL_RADIUS).clip(0.5)
+    detail = blur(local_contrast(thumbnails, scale), 0.7 * scale)
+    rings = _sample(detail, places).reshape(-1, len(_RINGS), _ANGLES)
     harmonics = np.fft.rfft(rings * np.sqrt(_RINGS)[:, None])[..., :_HARMONICS]
     return harmonics / (np.linalg.norm(harmonics, axis=(1, 2), keepdims=True) + 1e-9)
 
@@ -151,11 +159,13 @@ def _best_turns(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return turns.transpose(2, 0, 1).astype(np.float32)
 
 
-def _align(fixed: np.ndarray, moving: np.ndarray, warps: np.ndarray) -> np.ndarray:
+def _align(
+    fixed: np.ndarray, moving: np.ndarray, warps: np.ndarray, scale: np.ndarray
+) -> np.ndarray:
     """Refine the affine maps from `fixed`'s pixels to `moving`'s, by Lucas and Kanade's method."""
     n, size = fixed.shape[:2]
     for sigma, stride, iterations in _STEPS:
-        target, source = blur(fixed, sigma), blur(moving, sigma)
+        target, source = blur(fixed, sigma), blur(moving, sigma * scale)
         points = _grid(size, stride)
         slopes = np.stack(np.gradient(target, axis=(1, 2)), 1)[..., ::stride, ::stride]
         count = points.shape[1]
@@ -177,7 +187,7 @@ def _are_copies(fixed: np.ndarray, moving: np.ndarray, warps: np.ndarray) -> np.
     places = warps[:, :2] @ _grid(size, 1)
     in_frame = _in_frame(places, size).reshape(fixed.shape)
     inside = in_frame & (blur(head_mask(fixed).astype(np.float32), 1.5) > 0.93)
-    laid = _sample(moving.astype(np.float32), places).reshape(fixed.shape)
+    laid = _sample(moving, places).reshape(fixed.shape)
     softened = blur(fixed.astype(np.float32), 0.45)  # Interpolation has blurred the other.
     a, b = local_contrast(softened), local_contrast(np.where(in_frame, laid, softened))
     scores = np.einsum("ij,ij->i", unit_rows(a * inside), unit_rows(b * inside))

@@ -69,10 +69,11 @@ def join_relatives(
     )
     counted = (links.likeness > least) & (across | within_sides)
     _merge(sets, links.where(counted & (links.likeness > STRONG)), large)
-    small = min(
-        max(n_images // 30, min(n_images // 10, 30)), _LONG_SCAN * n_images // len(set(labels))
-    )
-    _merge(sets, links.where(counted & (ranks(labels[links.first]) < _WEAK_LINKS)), small)
+    one_scan = _LONG_SCAN * n_images // len(set(labels))  # With the copies of its slices.
+    neighbours = counted & (ranks(labels[links.first]) < _WEAK_LINKS)
+    _merge(sets, links.where(neighbours & (links.likeness > CLOSE)), min(one_scan, large))
+    small = max(n_images // 30, min(n_images // 10, _LONG_SCAN // 2))
+    _merge(sets, links.where(neighbours), min(one_scan, small))
 
 
 def _between_sets(links: Links, labels: np.ndarray, copies: np.ndarray) -> Links:

@@ -8,6 +8,8 @@ import numpy as np
 FLIPS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
 _TILE = 512
 _SAMPLE = 4096
+_DARK = 8
+_WIDEST = 40
 
 
 def in_tiles(measure: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:
@@ -22,27 +24,31 @@ def unit_rows(values: np.ndarray) -> np.ndarray:
     return rows / (np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None] + 1e-9)
 
 
-def blur(images: np.ndarray, sigma: float) -> np.ndarray:
-    """Smooth square images with a Gaussian."""
-    matrix = _gaussian(images.shape[-1], sigma)
-    return matrix @ images @ matrix.T
+def blur(images: np.ndarray, sigma: float | np.ndarray) -> np.ndarray:
+    """Smooth square images with a Gaussian of one width, or of one for each."""
+    tenths = np.rint(10 * np.asarray(sigma)).astype(int)
+    matrix = _gaussians(images.shape[-1])[tenths.clip(1, _WIDEST)]
+    return matrix @ images @ matrix.mT
 
 
 @cache
-def _gaussian(size: int, sigma: float) -> np.ndarray:
-    weights = np.exp(-0.5 * (np.subtract.outer(np.arange(size), np.arange(size)) / sigma) ** 2)
+def _gaussians(size: int) -> np.ndarray:
+    """Return the matrix that smooths a column, for each width in tenths of a pixel."""
+    sigmas = np.arange(_WIDEST + 1).clip(1)[:, None, None] / 10
+    weights = np.exp(-0.5 * (np.subtract.outer(np.arange(size), np.arange(size)) / sigmas) ** 2)
     weights[weights < 1e-6] = 0  # Denormal numbers would slow the products a hundredfold.
-    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    return (weights / weights.sum(axis=2, keepdims=True)).astype(np.float32)
 
 
-def local_contrast(images: np.ndarray) -> np.ndarray:
+def local_contrast(images: np.ndarray, scale: float | np.ndarray = 1) -> np.ndarray:
     """Return each pixel's difference from its surroundings, in units of their variation.
 
     Brightness and contrast drop out, and soft tissue counts about as much as the skull.
+    `scale` widens the surroundings, for an image that is enlarged by so much.
     """
     roots = np.sqrt(images, dtype=np.float32)
-    band = roots - blur(roots, 1.5)
-    variation = np.sqrt(blur(band * band, 1.5))
+    band = roots - blur(roots, 1.5 * scale)
+    variation = np.sqrt(blur(band * band, 1.5 * scale))
     return band / (variation + 0.1 * variation.mean(axis=(1, 2), keepdims=True) + 1e-3)
 
 
@@ -50,9 +56,9 @@ def head_mask(thumbnails: np.ndarray) -> np.ndarray:
     """Mark the pixels that have something brighter than the background on all four sides."""
     n, size = thumbnails.shape[:2]
     ordered = np.sort(thumbnails.reshape(n, size**2), kind="stable")
-    background = ordered[:, size**2 // 20, None, None]
-    mean = thumbnails.mean(axis=(1, 2), keepdims=True)
-    bright = thumbnails > background + 0.35 * (mean - background) + 1
+    background, top = ordered[:, size**2 // 20], ordered[:, -(size**2) // 200]
+    # Well above the noise of the air, which a turned copy's black corners would lie below.
+    bright = thumbnails > np.maximum(background + 0.27 * (top - background), _DARK)[:, None, None]
     inside = np.ones_like(bright)
     for axis in (1, 2):
         inside &= np.logical_or.accumulate(bright, axis)
