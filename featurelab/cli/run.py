@@ -8,6 +8,7 @@ from typer import Argument, Option, echo
 
 from featurelab.base.errors import InputError
 from featurelab.cli import options
+from featurelab.cli.selection import Permutations, Sensitivity
 from featurelab.datasets.scans.options import ScanOptions
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ def run(
     test: Annotated[Path | None, Option(metavar="DATA", help="Blind set of scans.")] = None,
     test_labels: options.TestLabels = None,
     positive: Annotated[str | None, Option(metavar="CLASS", help="The positive class.")] = None,
+    sensitivity: Sensitivity = None,
+    permutations: Permutations = None,
     folds: Annotated[str | None, Option(metavar="N|given", help="Folds to validate on.")] = None,
     holdout: Annotated[float | None, Option(help="Hold out this share, as in 0.2.")] = None,
     repeats: Annotated[int | None, Option(help="Repeat with this many seeds.")] = None,
@@ -60,7 +63,14 @@ def run(
     split = int(folds) if folds and folds.isdecimal() else folds or holdout
     asked: dict[str, dict[str, Any]] = {
         "network": {"backbone": backbone and [name.strip() for name in backbone.split(",")]},
-        "evaluation": {"split": split, "repeats": repeats, "seed": seed, "by_image": by_image},
+        "evaluation": {
+            "split": split,
+            "repeats": repeats,
+            "seed": seed,
+            "by_image": by_image,
+            "sensitivity": sensitivity,
+            "permutations": permutations,
+        },
     }
     plan = load_recipe(recipe, full)
     for table, values in asked.items():
@@ -114,6 +124,8 @@ def print_outcome(outcome: "Outcome", out: Path) -> None:
         outcome.audit.group_source
     ):
         echo(f"The groups were {doubt}, so that figure may still be inflated.")
+    if test := outcome.permutation:
+        echo(f"Against {len(test.null_scores)} shuffles of the labels: p = {test.p_value:.2g}")
     if outcome.by_image:
         echo(f"Split by image, which lets groups leak: {score.format(outcome.by_image.score)}")
     if outcome.whole_test:

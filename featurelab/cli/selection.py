@@ -25,6 +25,12 @@ Keep = Annotated[
     str, Option(metavar="A,B", help="Columns to use as features, whatever they look like.")
 ]
 Include = Annotated[str, Option(metavar="A,B", help="Columns that every subset must have.")]
+Sensitivity = Annotated[
+    float | None, Option(help="Set a threshold that finds this share of the positive class.")
+]
+Permutations = Annotated[
+    int | None, Option(min=0, help="Test against so many shuffles of the labels.")
+]
 Jobs = Annotated[int | None, Option(help="Trials to run at once.")]
 Folds = Annotated[int, Option(min=2, help="Outer folds.")]
 
@@ -50,6 +56,8 @@ def select(
     folds: Folds = 5,
     seed: Annotated[int, Option(min=0, help="Seeds the folds and the search.")] = 0,
     positive: Annotated[str | None, Option(metavar="CLASS", help="The positive class.")] = None,
+    sensitivity: Sensitivity = None,
+    permutations: Permutations = None,
     resamples: Annotated[int, Option(min=0, help="Halves on which to count selections.")] = 20,
     jobs: Jobs = None,
 ) -> None:
@@ -74,6 +82,8 @@ def select(
         cv=folds,
         seed=seed,
         positive=positive,
+        sensitivity=sensitivity,
+        permutations=permutations or 0,
         resamples=resamples,
         n_jobs=jobs,
         verbose=True,
@@ -82,6 +92,8 @@ def select(
     _print(found.results)
     echo(f"\nKept {len(found.selected):,} features, with a stability of {found.stability:.2f}:")
     _print(found.selected.head(10))
+    if test := found.permutation:
+        echo(f"\nAgainst {len(test.null_scores)} shuffles of the labels: p = {test.p_value:.2g}")
     if found.frequencies:
         echo(f"\n{found.frequencies.summary()}")
     echo(f"\nSubset: {out / 'selected.csv'}\nReport: {found.report}")

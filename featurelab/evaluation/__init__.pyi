@@ -4,6 +4,8 @@ from .controls import BaselineSelector as BaselineSelector
 from .metrics import by_patient as by_patient
 from .metrics import metrics_table as metrics_table
 from .metrics import paired_difference as paired_difference
+from .permutation import Permutation as Permutation
+from .permutation import permutation_test as permutation_test
 from .results import Evaluation as Evaluation
 from .timing import time_prediction as time_prediction
 from .tuning.ablation import ablate as ablate

@@ -89,7 +89,7 @@ def test_the_blind_figure_leaves_out_what_training_saw(root):
     assert "On 12 blind test images" in report and "Another 4 are left out" in report
     right = table.label == table.predicted
     assert "On all 16 test images" in report and f"it scores {right.mean():.1%}" in report
-    assert "plain 6." in report
+    assert pd.read_csv(root / "out/tables/cohort.csv").Images.tolist() == [6, 6, 12]
     pictured = re.findall(r"SECRET(\d+)_", (root / "out/private.html").read_text("utf-8"))
     assert pictured and set(map(int, pictured)) <= set(range(18, 24))
 
@@ -97,7 +97,9 @@ def test_the_blind_figure_leaves_out_what_training_saw(root):
 def test_what_gets_shared_names_no_patient_or_path(root):
     private = {"predictions.csv", "test_predictions.csv", "features.h5", "private.html"}
     shared = [p for p in (root / "out").glob("**/*.*") if p.is_file() and p.name not in private]
-    assert {".html", ".onnx", ".svg", ".tex", ".csv", ".toml"} <= {p.suffix for p in shared}
+    assert {".html", ".onnx", ".svg", ".pdf", ".png", ".tex", ".csv", ".toml"} <= {
+        p.suffix for p in shared
+    }
     for path in shared:
         for secret in ("SECRET", str(root.parent), str(Path.home() / ".cache")):
             assert secret.encode() not in path.read_bytes(), path
@@ -113,7 +115,7 @@ def test_a_browser_shows_the_answer_first_and_names_as_text(root, tmp_path):
     page = done.stdout
     assert "CONSOLE" not in done.stderr  # Where anything blocked or malformed would be logged.
     assert page.index('class="big"') < page.index("<h2>Audit") < page.index("<svg")
-    assert page.count("<svg") == len(list((root / "out/figures").iterdir())) == 5
+    assert page.count("<svg") == len(list((root / "out/figures").glob("*.svg"))) == 6
     assert html.escape(CLASSES[0]) in page and "<b>&" not in page
     assert "not a diagnostic device" in page and "too small for the 1000" in page
     assert all(link.startswith(("#", "data:")) for link in re.findall('(?:href|src)="(.*?)"', page))
@@ -164,6 +166,16 @@ def test_bad_data_gives_one_line_and_writes_nothing(tmp_path):
     with pytest.raises(InputError, match=r"SECRET4_1\.png"):
         run(tmp_path)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_threshold_and_shuffles_reach_the_report_and_the_model(root, tmp_path):
+    options = ["--positive", "plain", "--sensitivity", 0.9, "--permutations", 3, "--no-by-image"]
+    options += ["--set", "selection=false", "--set", "classifiers.bank=[]"]
+    assert "3 shuffles of the labels: p = 0.25" in run(root, "--out", tmp_path / "out", *options)
+    report = (tmp_path / "out/report.html").read_text("utf-8")
+    assert "keep a sensitivity of 90.0%" in report and "resized to 224 x 224" in report
+    assert "timm&#39;s efficientnet_b0.ra_in1k" in report and "degree = 3" in report
+    assert load_model(tmp_path / "out").metadata.decides
 
 
 def test_another_study_is_never_overwritten(root):

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
-from featurelab import FeaturelabWarning
+from featurelab import FeaturelabWarning, load_model
 from featurelab.cli.main import app
 from featurelab.evaluation.statistics import corrected_t_test
 from featurelab.studies.tables.trials import TrialJob
@@ -41,7 +41,7 @@ def test_select_reports_held_out_scores_and_the_subset(tmp_path):
     assert accuracy["selected"] > 0.8 > accuracy["random"]
     report = (tmp_path / "out" / "report.html").read_text()
     assert "<script>" not in report
-    assert report.count("<svg") == 4
+    assert report.count("<svg") == 5
 
 
 def test_copies_of_randomly_labelled_noise_give_chance(tmp_path):
@@ -131,6 +131,21 @@ def test_the_delivered_subset_has_the_size_that_was_scored(tmp_path):
     run("select", write(tmp_path / "t.csv", *shifted(60, 150, 1)), "--out", tmp_path / "out")
     scored = pd.read_csv(tmp_path / "out/results.csv").n_features[0]
     assert len(pd.read_csv(tmp_path / "out/selected.csv")) == round(scored)
+
+
+def test_select_keeps_a_sensitivity_and_counts_what_it_left_out(tmp_path):
+    X = np.random.default_rng(0).normal(size=(402, 4))
+    labels = np.where(X[:, 0] + X[:, 3] > 1, "ill", "well").astype(object)
+    labels[:2] = None
+    table, out = write(tmp_path / "t.csv", X[:, :3], labels), tmp_path / "out"
+    options = ["--positive", "ill", "--classifier", "logistic", "--permutations", 4]
+    assert "p = 0.2" in run("select", table, "--out", out, "--sensitivity", 0.9, *options).stdout
+    held_out = pd.read_csv(out / "predictions.csv").query("label == 'ill'")
+    assert (
+        0.82 < np.mean(held_out.predicted == "ill") < 0.98 and np.mean(held_out.p_ill > 0.5) < 0.6
+    )
+    assert np.mean(load_model(out).predict(X[labels == "ill", :3]) == "ill") > 0.85
+    assert pd.read_csv(out / "tables/exclusions.csv").Count.tolist() == [2]
 
 
 def test_the_task_can_be_stated(tmp_path):

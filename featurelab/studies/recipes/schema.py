@@ -75,6 +75,8 @@ def _schema() -> dict[str, Any]:
             "repeats": (int,),
             "seed": (int,),
             "by_image": (bool,),
+            "sensitivity": (float,),
+            "permutations": (int,),
         },
         "full": (dict,),
         "tables": (dict,),
@@ -165,7 +167,11 @@ def _check_numbers(settings: dict[str, Any]) -> None:
     trials = settings.get("search", {}).get("trials", 0)
     if "search" in settings and (trials < 1 or "training" not in settings):
         raise InputError("[search] needs [training], and search.trials of at least 1.")
-    for key, (least, most) in {"repeats": (1, 1000), "seed": (0, 2**31)}.items():
+    for key, (least, most) in {
+        "repeats": (1, 1000),
+        "seed": (0, 2**31),
+        "permutations": (0, 100_000),
+    }.items():
         check_number(f"evaluation.{key}", evaluation.get(key, least), least, most)
 
 

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
+from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from featurelab.evaluation.metrics import confusion
@@ -20,6 +21,7 @@ if TYPE_CHECKING:  # It imports the libraries for images, which a study of table
 
 _CURVE_POINTS = 400
 _MOST_LABELLED = 12
+_MOST_CURVES = 8
 
 
 def short(name: object) -> str:
@@ -141,3 +143,39 @@ def draw_errors(figure: Figure, result: Evaluation) -> None:
     """Draw a regression's predictions against the truth."""
     figure.set_size_inches(4.4, 4)
     result.plot(figure.subplots())
+
+
+def draw_calibration(figure: Figure, result: Evaluation, label: object) -> None:
+    """Draw the calibration plot and decision curve of one class, or else of the first few."""
+    left, right = figure.subplots(1, 2)
+    classes, shares = np.asarray(result.classes).tolist(), np.asarray(result.probabilities)
+    thresholds, highest = np.linspace(0.01, 0.99, 99), 0.0
+    for number, name in enumerate(classes[:_MOST_CURVES] if label is None else [label]):
+        truth, forecast = result.truth == name, shares[:, classes.index(name)].clip(0, 1)
+        bins = int(np.clip(len(truth) // 20, 2, 10))
+        observed, expected = calibration_curve(
+            truth, forecast, pos_label=True, n_bins=bins, strategy="quantile"
+        )
+        left.plot(expected, observed, "o-", markersize=3, label=f" {short(name)}")
+        right.plot(thresholds, net_benefit(truth, forecast, thresholds), color=f"C{number}")
+        everyone = net_benefit(truth, np.ones(len(truth)), thresholds)
+        right.plot(
+            thresholds, everyone, ":", color=f"C{number}", label=None if number else "treat all"
+        )
+        highest = max(highest, truth.mean())
+    left.plot([0, 1], [0, 1], ":", color="grey")
+    left.set(xlabel="forecast probability", ylabel="observed share", title="Calibration")
+    right.axhline(0, color="grey", linewidth=1, label="treat none")
+    right.set(xlabel="threshold", ylabel="net benefit", title="Decision curve")
+    right.set_ylim(-0.1 * highest - 0.01, 1.1 * highest + 0.01)
+    left.legend(loc="upper left")
+    right.legend(loc="upper right")
+
+
+def net_benefit(truth: NDArray, forecast: NDArray, thresholds: NDArray) -> NDArray:
+    """Return true positives less false ones, weighed by each threshold's odds, as shares of all."""
+    found, alarms = (
+        side.sum() - np.searchsorted(np.sort(forecast[side]), thresholds)
+        for side in (truth, ~truth)
+    )
+    return (found - alarms * thresholds / (1 - thresholds)) / len(truth)

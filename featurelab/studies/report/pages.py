@@ -19,11 +19,15 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from featurelab.base.spreadsheet import write_csv
+from featurelab.studies.models import settings
+from featurelab.studies.report.headings import HEADINGS
+from featurelab.studies.report.latex import latex_table
 
 # Okabe and Ito's colours, which stay distinct to colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 
 WIDTH = 9.2  # Inches: all of the page.
+_DOTS_AN_INCH = 300
 _STYLE = {
     "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.right": False,
@@ -31,15 +35,10 @@ _STYLE = {
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
     "font.size": 9,
     "legend.frameon": False,
+    "pdf.fonttype": 42,  # Journals refuse the default kind.
     "svg.fonttype": "none",
     "text.parse_math": False,  # A class may be named "$5 or $10".
 }
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " ", "\r": " "}
-    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # After a row's \\, these would be its arguments.
-)
 
 
 def _png(pixels: NDArray) -> str:
@@ -69,8 +68,8 @@ _TEMPLATES.filters.update(
 class Page:
     """A report's folder. Templates get it as `page`, and place its figures and tables.
 
-    It gets `report.html`, `figures/NAME.svg`, `tables/NAME.csv` and `tables/NAME.tex`. Use the
-    folder that `StudyFolder.results` yields.
+    It gets the pages, `figures/NAME` as SVG, PDF and PNG, and `tables/NAME` as CSV and LaTeX. Use
+    the folder that `StudyFolder.results` yields.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -87,6 +86,9 @@ class Page:
             draw(figure, *arguments)
             _plain_log_ticks(figure)
             figure.savefig(path, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+            figure.set_layout_engine("none")  # It is laid out now, and that is most of the work.
+            figure.savefig(path.with_suffix(".pdf"), metadata={"CreationDate": None})
+            figure.savefig(path.with_suffix(".png"), dpi=_DOTS_AN_INCH)
         svg = path.read_text(encoding="utf-8")
         return Markup(svg[svg.index("<svg") :])
 
@@ -98,16 +100,25 @@ class Page:
         header = [str(column) for column in frame.columns]
         specs = [formats.get(column, ".3g") for column in header]
         rows = [list(map(_cell, row, specs)) for row in _values(frame)]
+        if header[0] == "metric":
+            rows = [[HEADINGS.get(name, name), *cells] for name, *cells in rows]
+        header = [HEADINGS.get(column, column) for column in header]
         numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
         write_frame(self.folder / "tables" / f"{name}.csv", frame)
-        _write(self.folder / "tables" / f"{name}.tex", _latex(header, rows, numeric))
+        _write(self.folder / "tables" / f"{name}.tex", latex_table(header, rows, numeric))
         html = _TEMPLATES.get_template("table.html")
         return Markup(html.render(header=header, rows=rows, numeric=numeric))
 
     def write(self, template: str, file: str = "report.html", **context: Any) -> Path:
         """Render a template that extends `base.html` as a page. All text is escaped."""
         page = _TEMPLATES.get_template(template)
-        html = page.render(page=self, version=version("featurelab"), **context)
+        html = page.render(
+            page=self,
+            headings=HEADINGS,
+            settings=settings,
+            version=version("featurelab"),
+            **context,
+        )
         return _write(self.folder / file, html)
 
 
@@ -127,15 +138,6 @@ def _write(path: Path, text: str) -> Path:
 
 def _cell(value: Any, spec: str) -> str:
     return format(value, spec) if isinstance(value, float) else "" if value is None else str(value)
-
-
-def _latex(header: list[str], rows: list[list[str]], numeric: list[bool]) -> str:
-    first, *body = (
-        " & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in [header, *rows]
-    )
-    columns = "".join("r" if number else "l" for number in numeric)
-    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", first, r"\hline", *body, r"\hline"]
-    return "\n".join([*lines, r"\end{tabular}", ""])
 
 
 def _plain_log_ticks(figure: Figure) -> None:

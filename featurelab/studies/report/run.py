@@ -1,16 +1,18 @@
 """A run's two pages. The report gets shared, so it holds no scan, file name or patient id."""
 
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from featurelab.base.notes import Caution, Note
+from featurelab.base.pipelines import Steps
 from featurelab.studies.report import figures
+from featurelab.studies.report.cohort import cohort_table, exclusion_table
 from featurelab.studies.report.pages import Page
 from featurelab.studies.report.scores import Scores
 from featurelab.studies.run.heat import N_EXAMPLES, HeatMaps, take_turns
@@ -84,10 +86,22 @@ class Summary:
         return [note for note in self.notes if isinstance(note, Caution)]
 
     @property
-    def counts(self) -> dict[str, int]:
-        """The headline's images in each class."""
-        rows = np.unique(self.outcome.headline.rows)
-        return dict(sorted(Counter(self.outcome.headline_data.target[rows].tolist()).items()))
+    def cohort(self) -> pd.DataFrame:
+        """The headline's images and groups."""
+        data, rows = self.outcome.headline_data, np.unique(self.outcome.headline.rows)
+        return cohort_table(data.target[rows], data.groups[rows], data.task, "Images")
+
+    @property
+    def exclusions(self) -> pd.DataFrame:
+        """What was left out as the data was loaded, and why."""
+        sets = filter(None, (self.outcome.data, self.outcome.test))
+        return exclusion_table(note for each in sets for note in each.notes)
+
+    @property
+    def steps(self) -> Steps:
+        """The recommended pipeline's steps, with a fusion's parts apart."""
+        steps = self.outcome.recipe.pipeline(task=self.outcome.data.task).steps
+        return [part for step in steps for part in getattr(step[1], "transformer_list", [step])]
 
     @property
     def gap(self) -> float | None:

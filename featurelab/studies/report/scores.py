@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from featurelab.evaluation.metrics import metrics_table
@@ -31,6 +32,12 @@ class Scores:
     def majority(self) -> float:
         """The accuracy of always guessing the commonest class."""
         return pd.Series(self.headline.truth).value_counts(normalize=True).max()
+
+    @property
+    def found_class(self) -> Any:
+        """The class that a forecast is of: the positive one, or the second of two, or else None."""
+        classes = np.asarray(self.headline.classes).tolist()
+        return classes[1] if self.positive is None and len(classes) == 2 else self.positive
 
     @cached_property
     def _tables(self) -> dict[str, pd.DataFrame]:

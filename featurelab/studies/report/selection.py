@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from featurelab.base.notes import Caution, Note
+from featurelab.base.notes import Caution, Exclusion, Note
 from featurelab.base.spreadsheet import write_csv
 from featurelab.datasets.tables.loading import Table
 from featurelab.selectors import ConvergenceDisplay, FrontDisplay, SearchSelector
 from featurelab.studies.models import describe
 from featurelab.studies.report import figures
+from featurelab.studies.report.cohort import cohort_table, exclusion_table
 from featurelab.studies.report.pages import Page, write_frame
 from featurelab.studies.report.scores import Scores
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def write_selection(
-    folder: Path, found: "Selection", table: Table, model: bytes | None, positive: Any
+    folder: Path, found: "Selection", table: Table, model: bytes | None, positive: Any, seed: int
 ) -> None:
     """Write the subset, the scores, the held-out predictions, the model and `report.html`."""
     write_frame(folder / "selected.csv", found.selected)
@@ -43,7 +44,10 @@ def write_selection(
         table=table,
         scores=Scores({"held-out rows": found.evaluation}, positive),
         cautions=[note.public for note in notes if isinstance(note, Caution)],
-        notes=[note.public for note in notes if not isinstance(note, Caution)],
+        notes=[note.public for note in notes if not isinstance(note, Caution | Exclusion)],
+        cohort=cohort_table(table.target, table.groups, table.task, "Rows"),
+        exclusions=exclusion_table(notes),
+        seed=seed,
         selector=type(selector).__name__,
         search=search,
         classifier=describe(found.model["model"]),

@@ -9,7 +9,9 @@ from sklearn.pipeline import Pipeline
 from featurelab.base.pipelines import pipeline_steps
 from featurelab.datasets.scans.imageset import ImageSet
 from featurelab.evaluation.folds import Fold, Folds, HeldOut
+from featurelab.evaluation.permutation import NullScore, null_score
 from featurelab.evaluation.results import Evaluation
+from featurelab.evaluation.thresholds import OperatingPoint
 from featurelab.evaluation.timing import measure_latency
 from featurelab.export.predictor import Answers, Predictor
 from featurelab.export.writer import model_content
@@ -36,6 +38,7 @@ class FoldStudy:
     losses: NDArray
     averaged: int
     heat: HeatMaps | None = None
+    threshold: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,7 @@ class Work:
     folds: Folds
     data: ImageSet
     test: ImageSet | None = None
+    operating: OperatingPoint | None = None
 
     def predict_fold(self, fold: Fold) -> HeldOut:
         """Return the recommended pipeline's answers for one fold's held-out images."""
@@ -83,7 +87,13 @@ class Work:
         epochs = pipeline_steps(model)[0][1].history_ if recipe.trains else {}
         losses = np.transpose([epochs.get(k, []) for k in ("epoch", "loss", "validation_loss")])
         heat = study_heat(model, self.data, fold.test, held_out, -(-N_EXAMPLES // len(self.folds)))
-        return FoldStudy(held_out, scores, np.reshape(searches, (-1, 3)), losses, averaged, heat)
+        threshold = self.operating and self.operating.threshold_inside(model, self.folds, fold)
+        curves = np.reshape(searches, (-1, 3)), losses
+        return FoldStudy(held_out, scores, *curves, averaged, heat, threshold)
+
+    def shuffle(self, number: int) -> NullScore:
+        """Return the recommended pipeline's score on one shuffle of the labels."""
+        return null_score(self._pipeline(None), self.folds, number)
 
     def deploy(self, validation: Evaluation, unseen: NDArray) -> Deployment:
         """Refit on all the images, export, time from file to label, and predict a blind set.
@@ -91,7 +101,8 @@ class Work:
         `unseen` are the rows of that set that training has not seen.
         """
         model = self._fit(None)
-        content = model_content(model, validation, self.data)
+        decided = self.operating.fix(model, validation) if self.operating else model
+        content = model_content(decided, validation, self.data)
         predictor = Predictor(content, "model.onnx", refuse_unfamiliar=False)
         sample = self.folds.X[:: max(1, len(self.folds.X) // _TIMED_IMAGES)]
         times = [
@@ -117,5 +128,7 @@ class Work:
         return self.recipe.change({"evaluation": {"seed": fold.seed}} if fold else {})
 
     def _fit(self, fold: Fold | None) -> Pipeline:
-        steps = make_steps(self._seeded(fold).settings, self.options, self.folds.task)
-        return self.folds.fit(Pipeline(steps), fold)
+        return self.folds.fit(self._pipeline(fold), fold)
+
+    def _pipeline(self, fold: Fold | None) -> Pipeline:
+        return Pipeline(make_steps(self._seeded(fold).settings, self.options, self.folds.task))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,41 @@ from featurelab.datasets.scans.imageset import ImageSet
 from featurelab.evaluation.auditing.audit import Audit
 from featurelab.evaluation.folds import HeldOut
 from featurelab.evaluation.metrics import paired_difference
+from featurelab.evaluation.permutation import NullScore, Permutation
 from featurelab.evaluation.results import Evaluation
 from featurelab.evaluation.statistics import holm
 from featurelab.export.contract.assessment import Assessment, assess_validation
+from featurelab.extractors.backbones.records import BACKBONES
 from featurelab.studies.recipes.recipe import Recipe
 from featurelab.studies.run.jobs import Deployment, FoldStudy
 from featurelab.studies.run.protocol import StudyProtocol
 from featurelab.studies.run.stages import TIMES, recommended_row
+
+
+class NetworkFacts(NamedTuple):
+    """What a methods paragraph says of a pretrained network."""
+
+    name: str
+    pretraining: str
+    stages: list[int]
+    size: int
+
+    @classmethod
+    def of(cls, provenance: dict[str, Any]) -> Self:
+        """Read a fitted extractor's provenance."""
+        name, record = provenance["backbone"], BACKBONES.get(provenance["backbone"])
+        source = record and (
+            f"timm's {record.checkpoint}" if record.checkpoint else "Keras's ImageNet"
+        )
+        pretraining = f"{source} weights" if source else "weights supplied by the authors"
+        return cls(name, pretraining, provenance["stages"], provenance["preprocessing"]["size"])
+
+
+def validation(protocol: StudyProtocol, folds: list[FoldStudy]) -> Evaluation:
+    """Gather the recommended pipeline's held-out answers, each by its fold's threshold if any."""
+    held_out = protocol.folds.gather([fold.held_out for fold in folds])
+    thresholds = [fold.threshold for fold in folds if fold.threshold is not None]
+    return protocol.operating.decide(held_out, thresholds) if protocol.operating else held_out
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +65,8 @@ class Outcome:
         The same pipeline on a split that ignores groups, as the papers' do.
     assessment : Assessment
         The saved model's calibration and its rule for a patient, with their held-out scores.
+    permutation : Permutation or None
+        The test against shuffled labels, if the recipe asks for one.
     audit : Audit
         What in the data would inflate a score.
     recipe : Recipe
@@ -55,6 +86,8 @@ class Outcome:
     deployed: Deployment
     by_image: Evaluation | None
     variants: dict[tuple[str, str], Evaluation | None]
+    networks: list[NetworkFacts]
+    nulls: list[NullScore]
 
     @property
     def classes(self) -> NDArray | None:
@@ -67,8 +100,17 @@ class Outcome:
         return "r2" if self.classes is None else "accuracy"
 
     @cached_property
-    def _uncalibrated(self) -> Evaluation:
+    def _likeliest(self) -> Evaluation:
         return self.protocol.folds.gather([fold.held_out for fold in self.folds])
+
+    @cached_property
+    def _uncalibrated(self) -> Evaluation:
+        return validation(self.protocol, self.folds)
+
+    @property
+    def permutation(self) -> Permutation | None:
+        """The test against shuffled labels, if the recipe asks for one."""
+        return Permutation.of(self._likeliest, self.nulls) if self.nulls else None
 
     @cached_property
     def assessment(self) -> Assessment:
@@ -121,7 +163,7 @@ class Outcome:
         table["n_features"] = sizes.round().astype(int)
         stage, name = recommended_row(self.recipe, self.classes is None)
         chosen = ((table["stage"] == stage) & (table["classifier"] == name)).rename("recommended")
-        rows = [self.grouped if chosen[row] else self._stage_result(row) for row in table.index]
+        rows = [self._likeliest if chosen[row] else self._stage_result(row) for row in table.index]
         scores = pd.DataFrame(map(self._scores, rows))
         scores["p_holm"] = holm(scores["p_value"])
         times = pd.DataFrame(first.times, columns=TIMES)
@@ -135,7 +177,9 @@ class Outcome:
         """Return the recipe's comparison tables, each row beside the recommended pipeline."""
         tables: dict[str, list[dict]] = {}
         for (title, row), result in self.variants.items():
-            rows = tables.setdefault(title, [{"row": "(recipe)", self.metric: self.grouped.score}])
+            rows = tables.setdefault(
+                title, [{"row": "(recipe)", self.metric: self._likeliest.score}]
+            )
             scores = self._scores(result) if result else {"note": "not run: network unavailable"}
             rows.append({"row": row, **scores})
         return {title: pd.DataFrame(rows) for title, rows in tables.items()}
@@ -166,7 +210,7 @@ class Outcome:
 
     def _scores(self, result: Evaluation) -> dict[str, float]:
         """Score a row, and test it against the recommended pipeline."""
-        difference, scores = paired_difference(result, self.grouped), {self.metric: result.score}
+        difference, scores = paired_difference(result, self._likeliest), {self.metric: result.score}
         if self.classes is None:
             scores["mae"] = float(np.abs(result.predictions - result.truth).mean())
         else:

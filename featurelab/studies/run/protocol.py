@@ -10,21 +10,23 @@ from numpy.typing import NDArray
 from featurelab.base.errors import InputError
 from featurelab.datasets.scans.imageset import ImageSet
 from featurelab.evaluation.folds import Folds
+from featurelab.evaluation.thresholds import OperatingPoint
 
 _FOLDS = 5
 
 
 @dataclass(frozen=True)
 class StudyProtocol:
-    """Folds, with each one's name, and all of that in words."""
+    """Folds, with each one's name, all of that in words, and any threshold to choose in them."""
 
     folds: Folds
     names: list[str]
     description: str
+    operating: OperatingPoint | None = None
 
 
 def plan_splits(
-    data: ImageSet, evaluation: Mapping[str, Any], by_image: bool = False
+    data: ImageSet, evaluation: Mapping[str, Any], by_image: bool = False, positive: Any = None
 ) -> StudyProtocol:
     """Split as a recipe's `[evaluation]` asks. `by_image` ignores the groups, as the papers do."""
     cv, repeats, first_seed = (evaluation[key] for key in ("split", "repeats", "seed"))
@@ -51,7 +53,8 @@ def plan_splits(
     if repeats > 1:
         names = [f"{repeat + 1}-{name}" for repeat in range(repeats) for name in names]
         words += f", {repeats} times over"
-    return StudyProtocol(folds, names, words)
+    operating = OperatingPoint.of(folds.classes, evaluation.get("sensitivity"), positive)
+    return StudyProtocol(folds, names, words, operating)
 
 
 def divide(data: ImageSet, test: ImageSet | None) -> tuple[ImageSet, ImageSet | None]:

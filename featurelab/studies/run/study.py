@@ -20,6 +20,7 @@ from featurelab.evaluation.auditing.audit import audit
 from featurelab.evaluation.folds import Fold, HeldOut
 from featurelab.evaluation.metrics import find_positive
 from featurelab.evaluation.parallel import transform_in_parts
+from featurelab.evaluation.permutation import NullScore
 from featurelab.evaluation.results import Evaluation
 from featurelab.extractors.backbones.records import BackboneUnavailableError
 from featurelab.extractors.backbones.weights import find_weights
@@ -35,7 +36,7 @@ from featurelab.studies.recipes.recipe import Recipe, load_recipe
 from featurelab.studies.report.run import write_report
 from featurelab.studies.run.estimate import Forecast, in_words
 from featurelab.studies.run.jobs import Deployment, FoldStudy, Work
-from featurelab.studies.run.outcome import Outcome
+from featurelab.studies.run.outcome import NetworkFacts, Outcome, validation
 from featurelab.studies.run.outputs import write_outputs
 from featurelab.studies.run.protocol import StudyProtocol, divide, plan_splits
 
@@ -58,8 +59,13 @@ class _Arm:
         return [f"fold-{key[:16]}-{number}" for number in range(len(self.protocol.folds))]
 
     def provenance(self) -> list[Any]:
-        settings = self.recipe.change({"tables": False, "evaluation": {"by_image": True}}).settings
-        return [settings, *(network.provenance() for _, network in self.extractors)]
+        optional = {"by_image": True, "permutations": 0}
+        settings = self.recipe.change({"tables": False, "evaluation": optional}).settings
+        return [
+            settings,
+            self.protocol.operating,
+            *(network.provenance() for _, network in self.extractors),
+        ]
 
 
 def check_networks(recipe: Recipe, weights: str | Path | None) -> None:
@@ -117,12 +123,12 @@ class Study:
         if tables and not self.recipe["tables"]:
             raise InputError(f"The recipe {self.recipe.name} has no tables; leave out --tables.")
         evaluation, groups = self.recipe["evaluation"], self.data.groups
-        protocol = plan_splits(self.data, evaluation)
+        protocol = plan_splits(self.data, evaluation, positive=positive)
         check_networks(self.recipe, weights)
         self._main = _Arm(_MAIN, self.recipe, self._extractors(self.recipe), protocol)
         self._by_image = None
         if evaluation["by_image"] and len(set(groups)) < len(groups):
-            loose = plan_splits(self.data, evaluation, by_image=True)
+            loose = plan_splits(self.data, evaluation, True, positive)
             self._by_image = replace(self._main, title="by image", protocol=loose)
         variants = self.recipe.variants() if tables else {}
         self._variants = {
@@ -142,7 +148,8 @@ class Study:
             if arm is not self._by_image:
                 total += forecast.image_seconds * len(self.data)
             if arm is self._main:
-                total += forecast.fit_seconds(len(self.data), False)
+                shuffles = self.recipe["evaluation"].get("permutations", 0)
+                total += forecast.fit_seconds(len(self.data), False) * (1 + shuffles * len(sizes))
         return total
 
     def run(self, out: str | Path, pictures: bool = True, warning: str = "") -> Outcome:
@@ -168,9 +175,8 @@ class Study:
                 self._say(finding)
             features = self._extract(main)
             folds = self._finish(main, folder, FoldStudy, Work.study_fold)
-            validation = main.protocol.folds.gather([fold.held_out for fold in folds])
             unseen = np.flatnonzero(~np.asarray(findings.test_in_train if self.test else [], bool))
-            refit = partial(self._work(main).deploy, validation, unseen)
+            refit = partial(self._work(main).deploy, validation(main.protocol, folds), unseen)
             (deployed,) = folder.finish(Deployment, [("model", refit)], self._title(main, "model"))
             outcome = Outcome(
                 self.recipe,
@@ -182,10 +188,15 @@ class Study:
                 deployed,
                 self._evaluate(self._by_image, folder),
                 {key: self._evaluate(arm, folder) for key, arm in self._variants.items()},
+                [NetworkFacts.of(network.provenance()) for _, network in main.extractors],
+                self._shuffles(folder),
+            )
+            positive = (
+                main.protocol.operating.positive if main.protocol.operating else self._positive
             )
             with folder.results() as staging:
                 write_outputs(staging, outcome, main.extractors, features)
-                write_report(staging, outcome, self._positive, pictures, warning)
+                write_report(staging, outcome, positive, pictures, warning)
         return outcome
 
     def _extractors(self, recipe: Recipe) -> Steps:
@@ -227,7 +238,14 @@ class Study:
 
     def _work(self, arm: _Arm) -> Work:
         options = self._options | {"verbose": self._verbose and arm.recipe.trains}
-        return Work(arm.recipe, options, arm.protocol.folds, self.data, self.test)
+        return Work(
+            arm.recipe, options, arm.protocol.folds, self.data, self.test, arm.protocol.operating
+        )
+
+    def _shuffles(self, folder: StudyFolder) -> list[NullScore]:
+        work, count = self._work(self._main), self.recipe["evaluation"].get("permutations", 0)
+        jobs = [(f"shuffle-{number}", partial(work.shuffle, number)) for number in range(count)]
+        return folder.finish(NullScore, jobs, "shuffled labels")
 
     def _evaluate(self, arm: _Arm | None, folder: StudyFolder) -> Evaluation | None:
         if arm is None:

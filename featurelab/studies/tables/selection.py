@@ -1,6 +1,7 @@
 """`featurelab select`: how well a selector does on held-out rows, then its subset and model."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from math import isqrt
 from pathlib import Path
@@ -17,10 +18,12 @@ from featurelab.base.errors import InputError
 from featurelab.base.notes import Caution, Note, warn_of
 from featurelab.datasets.tables.columns import some
 from featurelab.evaluation.controls import control
-from featurelab.evaluation.folds import Folds
+from featurelab.evaluation.folds import Fold, Folds
 from featurelab.evaluation.metrics import find_positive
+from featurelab.evaluation.permutation import NullScore, Permutation, null_score
 from featurelab.evaluation.results import Evaluation
 from featurelab.evaluation.statistics import corrected_t_test, stability
+from featurelab.evaluation.thresholds import OperatingPoint
 from featurelab.export.writer import model_content
 from featurelab.selectors import (
     FeatureFrequencies,
@@ -68,6 +71,10 @@ class Selection:
         What was decided or doubted.
     report : Path or None
         The page, if `out` was given.
+    operating : OperatingPoint or None
+        The sensitivity that `evaluation` and `model.onnx` aim at, and `model` doesn't.
+    permutation : Permutation or None
+        The test against shuffled labels, if one was asked for.
     """
 
     results: pd.DataFrame
@@ -79,6 +86,8 @@ class Selection:
     stability: float
     notes: list[str]
     report: Path | None
+    operating: OperatingPoint | None
+    permutation: Permutation | None
 
     def __repr__(self) -> str:
         return f"<Selection of {len(self.selected):,} features: {self.evaluation!r}>"
@@ -94,6 +103,8 @@ def select_features(
     seed: int = 0,
     task: str = "auto",
     positive: Any = None,
+    sensitivity: float | None = None,
+    permutations: int = 0,
     resamples: int = 20,
     n_jobs: int | None = None,
     verbose: bool = False,
@@ -122,6 +133,11 @@ def select_features(
         By default, the table's own.
     positive : label, default=None
         The class whose sensitivity and specificity the report gives; by default, their means.
+    sensitivity : float, default=None
+        Call a row positive from the threshold that finds this share of the positive class. Each
+        fold chooses its own on its training rows. By default, the likeliest class is taken.
+    permutations : int, default=0
+        On how many shuffles of the labels to cross-validate the whole pipeline, for a p-value.
     resamples : int, default=20
         On how many halves of the rows to count each feature's selections. 0 skips that.
     n_jobs : int, default=None
@@ -146,25 +162,35 @@ def select_features(
     (3, True)
     """
     check_count("resamples", resamples, 0)
+    check_count("permutations", permutations, 0)
     checked = TableFolds(table, cv, [seed], task)
     folds, selector = checked.folds, checked.for_columns(make_selector(selector))
     model, positive = checked.final_model(classifier, DEFAULT_CLASSIFIER), _class(folds, positive)
-    about = checked.key, checked.table.feature_names, selector, model, cv, seed
+    operating = OperatingPoint.of(folds.classes, sensitivity, positive)
+    about = checked.key, checked.table.feature_names, selector, model, cv, seed, operating
     fingerprint = identity(*about, version("featurelab"))
     with TemporaryDirectory() as spare, StudyFolder(out or spare, fingerprint, verbose) as folder:
         stages = _run_stages(folder, checked, selector, model, n_jobs)
         supports = np.array([trial.support for trial in stages["selected"]])
         held_out = {name: folds.gather([t.held_out for t in each]) for name, each in stages.items()}
         final = _fit_final(checked, selector, model, round(supports.sum(axis=1).mean()))
+        evaluation, whole = held_out["selected"], checked.pipeline(selector, model)
+        decided = operating.fix(final, evaluation) if operating else final
+        if operating:
+            evaluation = operating.decide(
+                evaluation, _thresholds(folder, operating, whole, folds, n_jobs)
+            )
+        jobs = [(f"shuffle-{n}", partial(null_score, whole, folds, n)) for n in range(permutations)]
+        nulls = folder.finish(NullScore, jobs, "Shuffled labels", n_jobs)
         frequencies = _frequencies(checked, selector, final, resamples, seed, n_jobs)
         cautions, content = _cautions(checked), None
         try:
-            content = out and model_content(final, held_out["selected"], checked.table)
+            content = out and model_content(decided, evaluation, checked.table)
         except InputError as error:
             cautions.append(Caution("There is no model.onnx.", str(error)))
         found = Selection(
             _results(stages, held_out, folds),
-            held_out["selected"],
+            evaluation,
             _selected(checked, final["select"], supports, frequencies),
             final,
             supports.sum(axis=1),
@@ -172,10 +198,19 @@ def select_features(
             stability(supports),
             checked.table.notes + _notes(checked) + cautions,
             Path(out, "report.html") if out else None,
+            operating,
+            Permutation.of(evaluation, nulls) if nulls else None,
         )
         if out:
             with folder.results() as staging:
-                write_selection(staging, found, checked.table, content or None, positive)
+                write_selection(
+                    staging,
+                    found,
+                    checked.table,
+                    content or None,
+                    operating.positive if operating else positive,
+                    seed,
+                )
     warn_of(cautions)
     return found
 
@@ -207,6 +242,25 @@ def _run_stages(
         controls = [control(method, size, seed).set_params(include=include) for size in sizes]
         stages[name] = trials(name, controls)
     return stages
+
+
+@dataclass(frozen=True)
+class _Threshold:
+    value: float
+
+
+def _thresholds(
+    folder: StudyFolder,
+    operating: OperatingPoint,
+    model: Pipeline,
+    folds: Folds,
+    n_jobs: int | None,
+) -> list[float]:
+    def choose(fold: Fold) -> _Threshold:
+        return _Threshold(operating.threshold_inside(model, folds, fold))
+
+    jobs = [(f"threshold-{fold.number}", partial(choose, fold)) for fold in folds]
+    return [found.value for found in folder.finish(_Threshold, jobs, "Thresholds", n_jobs)]
 
 
 def _fit_final(checked: TableFolds, selector: Any, model: Any, size: int) -> Pipeline:

@@ -14,6 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.base import clone
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import check_X_y, column_or_1d
 
 from featurelab.base.cache.keys import identity
@@ -130,8 +131,16 @@ class TableFolds:
 
     def reduced(self, reduction: Pipeline) -> Folds:
         """Return the folds over the dense columns that a fitted reduction gives."""
-        X = reduction.transform(self.folds.X)
-        return self.folds.over(X.toarray() if sparse.issparse(X) else X)
+        return self.folds.over(_dense(reduction.transform(self.folds.X)))
+
+    def pipeline(self, selector: Any, model: Any) -> Pipeline:
+        """Return all that a trial fits, as one estimator."""
+        rest = [("dense", FunctionTransformer(_dense)), ("model", model)]
+        return Pipeline([*self.filling(selector).steps, *rest])
+
+
+def _dense(X: Any) -> NDArray:
+    return X.toarray() if sparse.issparse(X) else X
 
 
 def median_fill() -> SimpleImputer:
