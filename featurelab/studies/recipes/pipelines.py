@@ -94,8 +94,17 @@ def make_steps(settings: Settings, options: NetworkOptions, task: Task) -> Steps
 
 def classifier(settings: Settings, name: str, scaling: str) -> Any:
     """Return a member of the bank, with the recipe's seed and any parameters that it gives."""
-    parameters = {"scaling": scaling} | settings["classifiers"].get(name, {})
+    parameters = {"scaling": scaling} | classifier_changes(settings, name)
     return make_classifier(name, random_state=settings["evaluation"]["seed"], **parameters)
+
+
+def classifier_changes(settings: Settings, name: str) -> dict[str, Any]:
+    """Return the parameters in which the recipe departs from a classifier's preset."""
+    budget = settings["attention"].get("svm_budget") if attends(settings) else None
+    softened = (
+        {"budget": budget} if budget and "budget" in make_classifier(name).get_params() else {}
+    )
+    return softened | settings["classifiers"].get(name, {})
 
 
 def pretrained_names(settings: Settings) -> list[str]:
@@ -122,6 +131,7 @@ def attends(settings: Settings) -> bool:
 
 def _attention(settings: Settings, options: NetworkOptions) -> Steps:
     seeded = {**settings["attention"], "random_state": settings["evaluation"]["seed"], **options}
+    seeded.pop("svm_budget", None)
     return _for_each_backbone(AttentionExtractor, settings, seeded)
 
 

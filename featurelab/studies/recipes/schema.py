@@ -46,15 +46,15 @@ def check_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 @cache
 def _schema() -> dict[str, Any]:
     """Map each key to its types, or to the schema of its table."""
-    training = _parameters(FineTunedCNN())
+    training, attention = _parameters(FineTunedCNN()), _parameters(AttentionExtractor())
     return {
         "description": (str,),
         "published": (str,),
         "network": _NETWORK,
         "attention": {
-            key: kinds
-            for key, kinds in _parameters(AttentionExtractor()).items()
-            if key == "pooling" or key not in _NETWORK
+            "svm_budget": _NUMBER,
+            **{key: kinds for key, kinds in attention.items() if key not in _NETWORK},
+            "pooling": (str,),
         },
         "training": {key: kinds for key, kinds in training.items() if key not in _NETWORK},
         "search": {"trials": (int,), "space": dict.fromkeys(training, (list, dict))},

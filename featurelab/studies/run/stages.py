@@ -16,7 +16,7 @@ from featurelab.evaluation.controls import control
 from featurelab.evaluation.folds import Fold, Folds
 from featurelab.evaluation.timing import Quartiles, measure_latency
 from featurelab.studies.models import RIDGE, ridge
-from featurelab.studies.recipes.pipelines import classifier
+from featurelab.studies.recipes.pipelines import classifier, classifier_changes
 from featurelab.studies.recipes.recipe import Recipe
 from featurelab.studies.recipes.schema import HEAD
 
@@ -89,7 +89,9 @@ def score_stages(
             ready[final_name] = model[-1]
         held_out = reduced.X[fold.test]
         before = _time(Pipeline(steps), source.X[fold.test]) if steps and timed else None
-        for name, member in _bank(recipe, reduced, fold, ready, after_pca=stage == "pca").items():
+        # Averages have learned nothing, so their classifiers are those of no attention.
+        plain = recipe.change({"attention": False}) if stage == AVERAGED else recipe
+        for name, member in _bank(plain, reduced, fold, ready, after_pca=stage == "pca").items():
             times = _total_times(before, _time(member, held_out)) if timed else ()
             rows.append((stage, name, held_out.shape[1], member.predict(held_out), times))
     return StageScores(*map(np.array, zip(*rows, strict=True)))
@@ -132,14 +134,14 @@ def _bank(
     """Return the bank in the recipe's order, fitting what isn't `ready`."""
     if folds.classes is None:
         return ready or {RIDGE: folds.fit(ridge(after_pca), fold)}
-    options, seed = recipe["classifiers"], recipe["evaluation"]["seed"]
+    options = recipe["classifiers"]
     names = list(options.get("bank", []))
     if options["recommended"] in CLASSIFIERS and options["recommended"] not in names:
         names.append(options["recommended"])  # Or its speed-up and controls would be missing.
-    plain = [name for name in names if name not in ready and name not in options]
+    due, scaling = [name for name in names if name not in ready], "shared" if after_pca else "each"
+    presets = [name for name in due if not classifier_changes(recipe.settings, name)]
     X, y, groups = folds.training_rows(fold)
-    scaling = "shared" if after_pca else "each"
-    fitted = ready | fit_bank(X, y, plain, groups, seed, scaling=scaling)
-    for name in set(names) - set(fitted):
+    fitted = ready | fit_bank(X, y, presets, groups, recipe["evaluation"]["seed"], scaling)
+    for name in set(due) - set(presets):
         fitted[name] = folds.fit(classifier(recipe.settings, name, scaling), fold)
     return {name: fitted[name] for name in [*names, *ready]}
