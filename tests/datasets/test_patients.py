@@ -75,6 +75,8 @@ def lay_out(form, n_patients=12, n_visits=2, n_slices=3):
         ("OAS1_{p:04}_MR{v}_mpr-{s}_anon.nii", "OAS1_0001"),
         ("ADNI_002_S_{p:04}_MR_S{serial}_I{serial}7.nii", "ADNI_002_S_0001"),
         ("{name}/{seq}.nii", "aaaa"),
+        ("BraTS2021_all_data/BraTS2021_{p:05}/BraTS2021_{p:05}_{seq}.nii", "BraTS2021_00001"),
+        ("sub-acute/x{p}/{s}.png", "x1"),
     ],
 )
 def test_patients_are_read_from_the_layout(form, first, labelled):
@@ -158,10 +160,15 @@ def test_two_readings_stop_the_load_unless_the_images_decide():
         ("{n}/1.png", False),
         ("grade{n}/1.png", False),
         ("class_00{n}/1.png", False),
+        ("00{n}_{word}/1.png", False),
+        ("sub-{word}/1.png", False),
     ],
 )
 def test_patient_folders_are_no_classes(form, people):
-    assert folders_are_patients(*surveyed([form.format(n=n) for n in range(10)])) == people
+    assert (
+        folders_are_patients(*surveyed([form.format(n=n, word=chr(97 + n) * 4) for n in range(10)]))
+        == people
+    )
 
 
 def test_a_guess_is_shown_privately_and_stays_a_caution(tmp_path):

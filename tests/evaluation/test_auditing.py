@@ -140,3 +140,12 @@ def test_an_audit_of_distinct_images_reads_no_file(tmp_path):
     data = load_images(save_pictures(tmp_path / "set", "a/1.png", "a/2.png", "b/1.png"))
     shutil.rmtree(tmp_path / "set")
     assert audit(data).n_distinct == 3
+
+
+def test_a_quantity_has_no_classes_but_can_have_a_shortcut(tmp_path):
+    for n in range(24):
+        save(tmp_path / f"{n}.png", picture(n, 50 + 3 * n))
+    rows = "".join(f"{n}.png,{20.5 + n},p{n}\n" for n in range(24))
+    (tmp_path / "labels.csv").write_text(f"file,target,patient\n{rows}")
+    result = audit(load_images(tmp_path, task="regression"))
+    assert result.class_counts == {} and found(result) == {"image size"}

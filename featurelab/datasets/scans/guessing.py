@@ -16,16 +16,14 @@ import numpy as np
 
 from featurelab.base.errors import InputError
 from featurelab.datasets.scans.formats.common import Header
-from featurelab.datasets.scans.names import stem_of
+from featurelab.datasets.scans.names import stem_of, word
 from featurelab.datasets.scans.path_fields import Field, Hint, Token, find_fields
 from featurelab.datasets.scans.places import Place
 from featurelab.datasets.scans.survey import Slice
-from featurelab.datasets.tables.columns import some
+from featurelab.datasets.tables.columns import fold_text, some
 
 # BIDS and BraTS define their names, whose ids may have several parts or no digit.
-_STANDARD = re.compile(
-    r"(?<![^\W_])(sub-[a-z\d]+|brats-[a-z]+-\d+|brats\d+_[a-z\d]+_[a-z\d]+(_1\b)?)", re.IGNORECASE
-)
+_STANDARD = word(r"sub-[a-z\d]+|brats-[a-z]+-\d+|brats1[789]_[a-z\d]+_[a-z\d]+_1")
 _CLASS_WORD = re.compile("class|label|grade|cat|type|stage|group|score|level", re.IGNORECASE)
 _ENOUGH = 5  # Patients, for five folds. Fewer values are likelier to be sequences or visits.
 _ENOUGH_NAMES = 8  # Words with no number are more often kinds of scan or lesion.
@@ -77,7 +75,13 @@ def guess_patients(
 
     keys: dict[str, str] = {}
     tokens: defaultdict[str, list[Token]] = defaultdict(list)
-    people: set[str] = set()
+    standard = {
+        name: subject
+        for rows in families.values()
+        for name in rows
+        if (subject := _standard_subject(name, labels[name]))
+    }
+    people = set(standard)
     for (_, are_volumes), rows in families.items():
         index = {name: number for number, name in enumerate(rows)}
         files = _Files(
@@ -88,7 +92,7 @@ def guess_patients(
             [(index[a], index[b]) for a, b in pairs if a in index and b in index and a != b],
             are_volumes,
         )
-        if not all(map(_STANDARD.search, rows)) and (field := _choose(files)):
+        if not standard.keys() >= rows.keys() and (field := _choose(files)):
             for name, key, token in zip(rows, field.keys, field.tokens, strict=True):
                 if token:
                     keys[name] = key
@@ -97,11 +101,7 @@ def guess_patients(
                 people.update(rows)
 
     spelt = {key: _spell(found) for key, found in tokens.items()}
-    ids = {name: spelt[key] for name, key in keys.items()}
-    for name in (name for rows in families.values() for name in rows):
-        if standard := _STANDARD.search(name):
-            ids[name] = standard[0]
-            people.add(name)
+    ids = {name: spelt[key] for name, key in keys.items()} | standard
     names = [item.header.name for item in slices]
     return Guess([ids.get(name, "") for name in names], [name in people for name in names])
 
@@ -114,7 +114,7 @@ def folders_are_patients(slices: Sequence[Slice], places: Sequence[Place]) -> bo
             inside[place.folders[0]].append(item.header)
     if not inside or any(map(_CLASS_WORD.match, inside)):
         return False
-    if all(map(_STANDARD.match, inside)):
+    if all(_standard_subject(headers[0].name, "") == top for top, headers in inside.items()):
         return True
     ids = [{header.patient for header in headers} for headers in inside.values()]
     if all(map(all, ids)):
@@ -125,14 +125,22 @@ def folders_are_patients(slices: Sequence[Slice], places: Sequence[Place]) -> bo
     if any(field.hint == Hint.PERSON and len(field.sizes) > 1 for field in fields):
         return True
     # Classes are seldom numbered with three digits, and seldom have one scan each.
-    long_numbers = len(inside) > 2 and all(
-        re.search(r"\d{3}|\d[A-Z]{2}|\d[A-Z]\d", n) for n in inside
-    )
+    codes = all(re.search(r"\d{3}|\d[A-Z]{2}|\d[A-Z]\d", name) for name in inside)
+    # But 001_glioma and 002_pituitary are classes, as their words show.
+    first_words = {re.sub(r"^[\W\d_]*([^\W\d_]*).*", r"\1", name) for name in inside}
+    long_numbers = codes and len(inside) > 2 * len(first_words)
     few_volumes = all(
         all(map(_is_volume, headers)) and len({h.name for h in headers}) <= _MAX_SCANS
         for headers in inside.values()
     )
     return bool(fields) and (long_numbers or (few_volumes and len(inside) >= _ENOUGH_NAMES))
+
+
+def _standard_subject(name: str, label: str) -> str:
+    """Return the path's BIDS or BraTS subject, if it has one. A class "sub-acute" is none."""
+    subject = "".join(_STANDARD.findall(name)[-1:])
+    is_id = any(map(str.isdigit, subject)) or subject in name.rpartition("/")[2]
+    return subject if is_id and fold_text(subject) != fold_text(label) else ""
 
 
 def _is_volume(header: Header) -> bool:
@@ -227,8 +235,8 @@ def _likelier(a: Field, b: Field, files: _Files) -> Field:
     if merits[0] != merits[1]:
         return left if merits[0] > merits[1] else right
     if left.is_number != right.is_number and min(len(a.sizes), len(b.sizes)) > 1:
-        number, word = (left, right) if left.is_number else (right, left)
-        return word if len(word.sizes) > max(len(number.sizes), _MAX_SCANS) else number
+        number, words = (left, right) if left.is_number else (right, left)
+        return words if len(words.sizes) > max(len(number.sizes), _MAX_SCANS) else number
     if len(left.sizes) < _ENOUGH <= len(right.sizes):
         return right
     in_one_class, convincing, hint, even = merits[0]

@@ -163,15 +163,7 @@ def _field(tokens: list[Token | None], labels: Sequence[str], is_last: bool) -> 
     hint = hints.most_common(1)[0][0]
     position = Counter(token.position for token in present).most_common(1)[0][0]
     sizes = Counter(filter(None, keys))
-    return Field(
-        tokens,
-        keys,
-        sizes,
-        hint,
-        position,
-        is_number,
-        is_last,
-    )
+    return Field(tokens, keys, sizes, hint, position, is_number, is_last)
 
 
 def _letters_and_number(token: Token | None) -> tuple[str, str]:

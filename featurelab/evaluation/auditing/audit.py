@@ -58,6 +58,7 @@ class Audit:
         Whether each test image, its patient or a relative occurs in training. It has one value for
         each image of `test`, or else for each that `data.split` calls "test".
     class_counts : dict of str to int
+        Empty for a regression.
     shortcuts : dict of str to Shortcut
         For each trait that varies among the images of `data`.
     details : dict of str to list
@@ -134,8 +135,9 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
     parts = [data] if test is None else [data, test]
     if any(part.signatures is None or len(part.signatures) != len(part) for part in parts):
         raise InputError("These images lack their signatures; get them from load_images.")
-    names = "images", "files", "target", "signatures", "surveyed"
-    images, files, target, signatures, surveyed = (_column(parts, name) for name in names)
+    names = "images", "files", "signatures", "surveyed"
+    images, files, signatures, surveyed = (_column(parts, name) for name in names)
+    target = np.concatenate([part.target.astype(str) for part in parts])
     rows, thumbnails, roots = np.arange(len(images)), signatures["thumbnail"], [*map(_root, images)]
     patients = _patients(parts, surveyed)
     source = next((s for s in _UNSTATED for p in parts if p.group_source == s), data.group_source)
@@ -156,9 +158,7 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
         advance(len(rows))
     people.join(rows, loaded)
     groups, copies = people.labels(), _members(originals)
-    conflicts = [
-        same for same in copies if len({fold_text(str(t)) for t in target[same]} - {""}) > 1
-    ]
+    conflicts = [same for same in copies if len(set(map(fold_text, target[same])) - {""}) > 1]
 
     def occur_in(side: np.ndarray) -> np.ndarray:
         return np.isin(groups, groups[side]) | np.isin(looks, looks[side])
@@ -170,6 +170,10 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
     validated = validation & occur_in(~held_out & ~validation)
     similar = _similar_ids(patients, groups)
     moved = [name for p in parts if p.moved is not None for name in p.files[p.moved].tolist()]
+    if data.task == "regression":  # What tells its halves apart is a shortcut to the quantity.
+        classes, counts = data.target > np.median(data.target), Counter[str]()
+    else:
+        classes, counts = data.target, Counter(filter(None, data.target.tolist()))
     return Audit(
         n_images=len(rows),
         n_distinct=int((originals == rows).sum()),
@@ -184,8 +188,8 @@ def audit(data: ImageSet, test: ImageSet | None = None, *, verbose: bool = False
         n_moved=len(moved),
         n_validation_in_train=int(validated.sum()),
         test_in_train=seen[held_out] if held_out.any() else None,
-        class_counts=dict(sorted(Counter(filter(None, data.target.tolist())).items())),
-        shortcuts=find_shortcuts(surveyed[: len(data)], data.target, groups[: len(data)]),
+        class_counts=dict(sorted(counts.items())),
+        shortcuts=find_shortcuts(surveyed[: len(data)], classes, groups[: len(data)]),
         details={
             "copies": [files[same].tolist() for same in copies],
             "conflicts": [files[same].tolist() for same in conflicts],
@@ -272,7 +276,7 @@ def _findings(result: Audit) -> Iterator[str]:
     if unknown := result.n_without_patient:
         yield (
             f"There is no patient id for {unknown:,} of the {result.n_images:,} images, so groups "
-            "were inferred from the images: copies, however turned or cropped, and slices that "
+            "were inferred from the images: copies, turned and cropped ones too, and slices that "
             f"look like one person's. There are {result.n_groups:,} groups, the largest of "
             f"{result.n_largest_group:,} images. Another view or scan of a person can still fall "
             "on the other side of a split, so figures may be inflated."
