@@ -212,9 +212,3 @@ def _to_unit_variance(rows: NDArray[np.float32]) -> None:
     rows -= rows.mean(axis=1, keepdims=True)
     deviation = np.sqrt(np.vecdot(rows, rows) / rows.shape[1])[:, None]
     rows /= np.where(deviation > 0, deviation, 1)
-
-
-def as_target(y: Any) -> NDArray:
-    """Return one value a row. Numbers that are held as objects become numbers."""
-    values = np.ravel(y)
-    return pd.Series(values).infer_objects().to_numpy() if values.dtype == object else values
