@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from featurelab.base.errors import InputError
-from featurelab.base.notes import Caution, Note
+from featurelab.base.notes import CostlyExclusion, Exclusion, Note
 from featurelab.datasets.scans.archives import is_archive, open_folder, unpacked_folder
 from featurelab.datasets.scans.formats import UnreadableImageError, describe, format_of
 from featurelab.datasets.scans.formats.common import MASKS, SCREENSHOTS, Header
@@ -40,12 +40,14 @@ class Log:
     def sentences(self) -> list[str]:
         """Return everything as notes for the user."""
         dropped = {**self.dropped, "unreadable file(s)": sorted(self.unreadable)}
-        counts: list[str] = [
-            kind(f"Skipped {len(names):,} {what}.", f"See {some(names, 3)}.")
-            for kind, lists in ((Note, self.skipped), (Caution, dropped))
-            for what, names in lists.items()
-            if names
-        ]
+        counts: list[str] = []
+        for kind, lists in ((Exclusion, self.skipped), (CostlyExclusion, dropped)):
+            for what, names in lists.items():
+                examples = f"See {some(names, 3)}."
+                if names and what == MASKS:  # They are no images, but they are used.
+                    counts.append(Note(f"Skipped {len(names):,} {what}.", examples))
+                elif names:
+                    counts.append(kind.of(len(names), what, examples))
         return counts + self.notes
 
 

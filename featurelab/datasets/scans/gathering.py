@@ -224,10 +224,8 @@ class Gathering:
         """Say why files don't suit the model, and stop if no others do."""
         if misfits and everything:
             raise InputError(f"{misfits[0][0]} {misfits[0][1]}.")
-        for reason in dict.fromkeys(reason for _, reason in misfits):
-            names = [name for name, why in misfits if why == reason]
-            public = f"Skipped {len(names):,} file(s), each of which {reason}."
-            self.log.notes.append(Caution(public, f"See {some(names, 3)}."))
+        for name, reason in misfits:
+            self.log.dropped[f"file(s), each of which {reason}"].append(name)
 
     def _given(self, stacks: Iterable[Stack]) -> list[str]:
         names = (header.name for stack in stacks for header in stack.headers)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from featurelab.base.errors import InputError
-from featurelab.base.notes import Caution, Note
+from featurelab.base.notes import CostlyExclusion, Note
 from featurelab.datasets.scans.formats.common import Header
 from featurelab.datasets.scans.names import case_of, folders_of, stem_of, subject_of, without_suffix
 from featurelab.datasets.scans.options import ScanOptions
@@ -128,8 +128,8 @@ def join_labels(
         raise InputError(f"The label column of {path} is empty for every image; fill it in.")
     for skipped, why in ((unmatched, "match no image"), (unlabelled, "have no label")):
         if skipped:
-            public = f"{len(skipped):,} row(s) of the label sheet {why}."
-            notes.append(Caution(public, f"See {some(skipped)}."))
+            what = f"row(s) of the label sheet that {why}"
+            notes.append(CostlyExclusion.of(len(skipped), what, f"See {some(skipped)}."))
     for stack in stacks:
         _check_recut(stack, labels)
     return labels

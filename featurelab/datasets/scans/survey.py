@@ -121,10 +121,10 @@ class _Job:
     def surveyed(self) -> list[Slice]:
         low, high = self.rows["window"][0].tolist()
         window = None if np.isnan(low) else (low, high)
-        facts = self.rows[["deep", "padded", "shape"]].tolist()
+        deep, padded, shapes = (self.rows[name].tolist() for name in ("deep", "padded", "shape"))
         return [
-            Slice(*found, self.stack, window, deep, padded, tuple(shape.tolist()))
-            for found, (deep, padded, shape) in zip(self.slices, facts, strict=True)
+            Slice(*found, self.stack, window, deep[row], padded[row], tuple(shapes[row]))
+            for row, found in enumerate(self.slices)
         ]
 
 
