@@ -123,7 +123,7 @@ def _information(counts: np.ndarray, n_free: int) -> float:
 def _constant_by_class(X: np.ndarray, classes: np.ndarray) -> np.ndarray:
     order = np.argsort(classes, kind="stable")
     steps = np.diff(X[order], axis=0)[np.diff(classes[order]) == 0]
-    return np.logical_not((np.abs(steps) > 0).any(axis=0))
+    return np.count_nonzero(np.abs(steps) > 0, axis=0) == 0
 
 
 def _in_order_of(X: np.ndarray, ranks: np.ndarray) -> np.ndarray:

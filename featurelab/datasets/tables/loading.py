@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from featurelab.base.errors import InputError
-from featurelab.base.notes import Note, warn_of
+from featurelab.base.notes import Exclusion, warn_of
 from featurelab.base.tasks import Task, decide_task
 from featurelab.datasets.tables.columns import find_column, fold_text, some
 from featurelab.datasets.tables.encoding import TableEncoding, learn_bounds, refuse_infinities
@@ -171,7 +171,7 @@ def load_table(
     if not len(found.rows):
         raise InputError(f"{file} has no labels; name them with --target, or give --labels.")
     if n_unlabelled := len(frame.places) - len(found.rows):
-        notes.append(Note(f"Left out {n_unlabelled:,} row(s) with no label."))
+        notes.append(Exclusion.of(n_unlabelled, "row(s) with no label"))
         frame = frame.take(found.rows)
         matrix = matrix and matrix._replace(X=matrix.X[found.rows])
 
