@@ -129,7 +129,7 @@ def _constant_by_class(X: np.ndarray, classes: np.ndarray) -> np.ndarray:
 def _in_order_of(X: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     X = X[np.argsort(ranks, kind="stable")]
     rises = ~(np.fmax.accumulate(X) > X).any(axis=0)
-    return rises | ~(np.fmin.accumulate(X) < X).any(axis=0)
+    return np.asarray(rises | ~(np.fmin.accumulate(X) < X).any(axis=0))
 
 
 def _is_named_after(name: str, target: Target) -> bool:
