@@ -18,6 +18,7 @@ from sklearn.pipeline import Pipeline, make_pipeline, make_union
 
 from featurelab import InputError, fit
 from featurelab.classifiers import make_classifier
+from featurelab.evaluation import BayesianSearch
 
 GROUPS = np.arange(60) // 3
 X = np.column_stack([GROUPS, np.random.default_rng(0).normal(size=(60, 2))])
@@ -103,6 +104,7 @@ SPLITTING = {
     "candidate": GridSearchCV(steps(), {"last": [calibrated(KFold(3, shuffle=True))]}, cv=3),
     "candidate's cv": GridSearchCV(steps(last=calibrated()), {"last__cv": [3, 4]}, cv=3),
     "cv in the grid": GridSearchCV(calibrated(), {"cv": [3, 7]}, cv=3),
+    "bayesian": BayesianSearch(steps(last=calibrated()), {"last__cv": [3, 4]}, 1, cv=3),
     "elimination": steps(RFECV(Witness(), cv=7)),
     "stack": StackingClassifier([("a", calibrated())], cv=3),
 }

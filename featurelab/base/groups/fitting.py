@@ -122,7 +122,11 @@ def gives_components(model: Any) -> bool:
 
 def _gives_components(model: Any, gets_components: bool) -> bool:
     for _, step in pipeline_steps(model):
-        parts = [part for _, part in step.transformer_list] if _is_union(step) else [step]
+        parts = (
+            [part for _, part in step.transformer_list]
+            if isinstance(step, FeatureUnion)
+            else [step]
+        )
         if not all(isinstance(part, SelectorMixin | str) for part in parts):
             gets_components = isinstance(step, _PROJECTIONS) and not parameter(step, "whiten")
     return gets_components
@@ -130,10 +134,6 @@ def _gives_components(model: Any, gets_components: bool) -> bool:
 
 def _predicts(step: Any) -> bool:
     return hasattr(step, "__sklearn_tags__") and (is_classifier(step) or is_regressor(step))
-
-
-def _is_union(step: Any) -> bool:
-    return isinstance(step, FeatureUnion)
 
 
 def task_of(model: Any, y: Any, task: str = "auto") -> str:
@@ -242,9 +242,9 @@ def _with_stand_ins(value: Any) -> Any:
 
 
 def _told_later(step: Any) -> set[int]:
-    """Identify the estimators inside stand-ins, which hand on groups when they are fitted."""
-    stand_ins = [inner for inner in learners(step) if isinstance(inner, GroupedPipeline)]
-    later = [pipeline.steps for pipeline in stand_ins]
+    """Identify the estimators inside a stand-in, or any other step that hands on groups itself."""
+    holders = [inner for inner in learners(step) if routing.takes(inner, "groups")]
+    later = [holder.get_params(deep=False) for holder in holders]
     if isinstance(parameter(step, "estimator"), GroupedPipeline):
         later += [parameter(step, name) for name in _GRIDS]
     return {id(inner) for inner in learners(later)}
