@@ -56,6 +56,9 @@ class KernelSVM(StandardizedMember):
         "each" divides each column by its own standard deviation. "shared" divides all by one
         number, which suits PCA's scores. "auto" is "each", unless `featurelab.fit` finds a PCA
         before the classifier.
+    budget : float, default=None
+        The most that `C` times the number of training rows may be. Use it on features that were
+        fitted to these same rows, which look easier than new ones will.
 
     Attributes
     ----------
@@ -105,8 +108,9 @@ class KernelSVM(StandardizedMember):
     cv: Any = 5
     random_state: Seed = 0
     scaling: str = "auto"
+    budget: float | None = None
 
-    def fit(
+    def fit(  # type: ignore[override]
         self,
         X: ArrayLike,
         y: ArrayLike,
@@ -134,6 +138,9 @@ class KernelSVM(StandardizedMember):
         check_count("degree", self.degree, 1)
         check_count("max_rows", self.max_rows, 2 * len(data.classes))
         check_number("gamma", self.gamma_, 1e-300, np.inf)
+        check_number("C", self.C, 1e-300, np.inf)
+        if self.budget is not None:
+            check_number("budget", self.budget, 1e-300, np.inf)
         solutions = [self._solve(data, rows) for rows in self._parts(data)]
         *parts, intercepts = zip(*solutions, strict=True)
         rows, duals = map(np.concatenate, parts)
@@ -177,7 +184,8 @@ class KernelSVM(StandardizedMember):
         Z, codes, n_classes = data.standardized[rows], data.codes[rows], len(data.classes)
         class_weights = data.class_weights(self.class_weight)
         require("class_weight", self.class_weight, class_weights.all(), "each class some weight")
-        solver = SVC(kernel="precomputed", C=self.C, class_weight=dict(enumerate(class_weights)))
+        cost = min(self.C, (self.budget or np.inf) / len(rows))
+        solver = SVC(kernel="precomputed", C=cost, class_weight=dict(enumerate(class_weights)))
         weights = None if data.weights is None else data.weights[rows]
         with config_context(assume_finite=True):
             solver.fit(self._kernel(Z, Z).astype(np.float64), codes, weights)

@@ -140,7 +140,7 @@ class TrainingSet:
     def covariance(self) -> NDArray[np.float64]:
         """Within classes, of the standardised rows."""
         total = np.zeros((self.X.shape[1],) * 2)
-        for block in map(self.residuals, row_blocks(*self.X.shape, fewest=8192)):
+        for block in map(self.residuals, row_blocks(len(self.X), len(total), fewest=8192)):
             total += block.T @ block
         return total
 
@@ -200,7 +200,7 @@ class Member(ClassifierMixin, BaseEstimator, ABC):
         validate_data(self, data.given, skip_check_array=True)
         seed = getattr(self, "random_state", None)
         usable = isinstance(seed, np.random.RandomState | None)
-        usable = usable or (isinstance(seed, int | np.integer) and 0 <= seed < 2**32)
+        usable = usable or (isinstance(seed, int | np.integer) and 0 <= int(seed) < 2**32)
         require("random_state", seed, usable, "a whole number from 0, or None")
         self.classes_ = data.classes
         try:

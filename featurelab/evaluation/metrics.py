@@ -85,7 +85,7 @@ def metrics_table(
         result, codes, positive, n_resamples, random_state
     ).items():
         labels = _classes(result).tolist() if name.endswith(_BY_CLASS) else [None]
-        for label, values in zip(labels, np.reshape(scores, (3, -1)).T, strict=True):
+        for label, values in zip(labels, np.array(scores).reshape(3, -1).T, strict=True):
             rows.append((name.removesuffix(_BY_CLASS), label, *values))
     table = pd.DataFrame(rows, columns=["metric", "class", "value", "low", "high"], dtype=object)
     return table.astype({"metric": str, "value": float, "low": float, "high": float})

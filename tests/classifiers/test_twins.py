@@ -196,3 +196,12 @@ def test_edges_fall_at_quantiles_or_between_all_values():
     edges = TrainingSet(X, np.arange(1020) % 2).binned[0]
     assert edges[:, 0].tolist() == (np.arange(1, 255) * 4 - 0.5).tolist()
     assert [set(column) for column in edges.T[1:]] == [{1, 3}, {1}]
+
+
+@pytest.mark.parametrize(("budget", "cost"), [(30, 0.1), (3000, 1)])
+def test_a_budget_caps_the_cost(budget, cost):
+    X, y = noisy()
+    capped, plain = (
+        make_classifier("cubic_svm", **p).fit(X, y) for p in ({"budget": budget}, {"C": cost})
+    )
+    np.testing.assert_array_equal(capped.predict_proba(X), plain.predict_proba(X))
