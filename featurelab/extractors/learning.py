@@ -1,6 +1,6 @@
 """What the extractors that learn have in common: a head, by which they predict."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any, TypeVar
 
@@ -12,7 +12,9 @@ from sklearn.utils.metaestimators import available_if
 
 from featurelab.base.dense import Layers, dense_probabilities, dense_scores
 from featurelab.base.errors import InputError
+from featurelab.base.tasks import Task
 from featurelab.extractors.base import ImageExtractor, as_images
+from featurelab.extractors.training.rows import Targets
 
 Part = TypeVar("Part")
 
@@ -33,18 +35,33 @@ class LearningExtractor(ImageExtractor):
     ----------
     head_ : list of (weights, bias)
         From `transform`'s features to logits or to the quantity, with a ReLU between each two.
-    classes_ : ndarray of shape (n_classes,)
-        A regressor has none.
+    task_ : {"classification", "regression"}
+        What was learned. A regressor has no `classes_` and no `predict_proba`.
     """
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
     learns = True
     head_: Layers
-    classes_: np.ndarray
+    task: str
+    task_: Task
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, in the order of `predict_proba`'s columns."""
+        if self._classes is None:
+            raise AttributeError("A regressor has no classes_.")
+        return self._classes
+
+    def _record_learning(self, layers: Layers, targets: Targets, keys: Iterable[str]) -> None:
+        """Keep the head, in the target's own units, and the keys of the images that taught it."""
+        *hidden, (weights, bias) = layers
+        self.head_ = [*hidden, (weights * targets.scale, bias * targets.scale + targets.centre)]
+        self.task_ = "regression" if targets.is_quantity else "classification"
+        self._classes, self.training_keys_ = targets.classes, frozenset(keys)
 
     def _regresses(self) -> bool:
-        return False
+        return getattr(self, "task_", self.task) == "regression"
 
     @available_if(_classifies)
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -2,6 +2,7 @@ import pickle
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,18 +12,22 @@ from hypothesis import strategies as st
 from scipy.special import log_softmax, softmax
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
 
-from featurelab import InputError, load_images
+from featurelab import InputError, evaluate, export_model, fit, load_images, load_model
 from featurelab.base.cache.keys import identity
 from featurelab.base.errors import FeaturelabWarning
 from featurelab.base.groups.origins import find_origins
+from featurelab.classifiers import make_classifier
 from featurelab.datasets import make_phantoms
 from featurelab.extractors import AttentionExtractor, CNNExtractor
 from featurelab.extractors.attention import estimator
 from featurelab.extractors.attention.averages import _middle_stage
 from featurelab.extractors.attention.pooling import AttentionPool
-from featurelab.extractors.attention.training import Head, Targets
+from featurelab.extractors.attention.training import Head
 from featurelab.extractors.runtimes.onnx import open_session
+from featurelab.extractors.training.rows import Targets
+from featurelab.selectors import QGASelector
 
 
 @pytest.fixture(scope="module")
@@ -164,17 +169,36 @@ def test_folds_and_averages_share_one_pass(make, network, decoded, tmp_path, sto
     assert not model.averaging().learns
 
 
-def test_without_a_store_predicting_writes_nothing_and_nothing_outlasts_python(fitted, tmp_path):
+def test_without_a_store_predicting_writes_nothing(fitted):
     folder = fitted.extraction_.pieces().folder
     before = set(folder.iterdir())
     fitted.predict(spotted(3, seed=9)[0])
     assert set(folder.iterdir()) == before
-    script = "from featurelab.extractors.attention.maps import _temporary_store as t; print(t(0))"
-    done = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=True
-    )
-    assert "featurelab-maps" in done.stdout
-    assert not (tmp_path / done.stdout.strip()).exists()
+
+
+def test_the_default_needs_no_keras_and_its_temporary_maps_go_with_python():
+    script = """
+import sys, numpy
+from featurelab.extractors import AttentionExtractor
+images = numpy.random.default_rng(0).integers(0, 256, (4, 28, 28), dtype="uint8")
+model = AttentionExtractor(size=28, pooling="attention", runtime="onnx").fit(images, [0, 1, 0, 1])
+assert model.predict(images).tolist() == [0, 1, 0, 1]
+assert not {"keras", "tensorflow"} & set(sys.modules)
+print(next(model.extraction_.pieces().folder.iterdir()))
+"""
+    piece = subprocess.check_output([sys.executable, "-c", script], text=True).strip()
+    assert piece.endswith(".h5")
+    assert not Path(piece).parents[2].exists()
+
+
+def test_noise_gives_chance_through_selection_and_the_export_agrees(make, tmp_path):
+    selector = QGASelector(max_features=4, max_evaluations=40)
+    model = make_pipeline(make(n_queries=16), selector, make_classifier("cubic_svm"))
+    noise = np.random.default_rng(0).permutation(LABELS)
+    assert evaluate(model, IMAGES, noise, cv=2).accuracy < 0.62
+    fit(model, IMAGES[TRAIN], noise[TRAIN])
+    exported = load_model(export_model(model, tmp_path / "model.onnx"))
+    assert (exported.predict(IMAGES) == model.predict(IMAGES)).all()
 
 
 def test_damaged_maps_are_extracted_again(make, tmp_path):
@@ -204,6 +228,8 @@ def test_it_regresses_in_the_targets_own_units(make, pooling):
     assert is_regressor(model)
     assert not hasattr(model, "classes_")
     assert not hasattr(model, "predict_proba")
+    scores = evaluate(clone(model), IMAGES, quantity, cv=2).predictions
+    assert np.corrcoef(scores, quantity)[0, 1] > 0.9
 
 
 @pytest.mark.parametrize("pooling", ["attention", "avg"])

@@ -8,20 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from featurelab.base.checks import check_choice, require
-from featurelab.base.errors import InputError
+from featurelab.base.checks import check_choice
 from featurelab.base.groups.patients import resolve_groups
 from featurelab.base.groups.splits import group_codes
-from featurelab.base.tasks import decide_task
 from featurelab.extractors.attention.averages import MapAverages
 from featurelab.extractors.attention.extraction import AttentionExtraction
 from featurelab.extractors.attention.fallback import PLENTY, compare_poolings, fit_averages
 from featurelab.extractors.attention.maps import MapExtraction, StoredMaps
-from featurelab.extractors.attention.training import Head, Settings, Targets, train_head
+from featurelab.extractors.attention.training import Head, Settings, train_head
 from featurelab.extractors.base import as_images
 from featurelab.extractors.learning import LearningExtractor, pick
 from featurelab.extractors.streaming import stream_features
-from featurelab.extractors.training.rows import check_length, resolve_classes
+from featurelab.extractors.training.rows import resolve_targets
 
 
 class AttentionExtractor(LearningExtractor):
@@ -175,9 +173,7 @@ class AttentionExtractor(LearningExtractor):
         """
         check_choice("pooling", self.pooling, ("auto", "attention", "avg"))
         settings, images = pick(Settings, self.get_params(deep=False)), as_images(X)
-        check_length(y, len(images))
-        task = decide_task(y, self.task)
-        targets, classes, (centre, scale) = self._targets(y, task, len(images))
+        targets = resolve_targets(y, len(images), self.task, self.class_weight)
         codes = group_codes(resolve_groups(images, groups), len(images))
         seed = int(check_random_state(self.random_state).randint(2**31))
         extraction = self.averaging()._resolve()
@@ -199,17 +195,10 @@ class AttentionExtractor(LearningExtractor):
             weights, bias = head.weights, head.bias
             self.pooling_, self.loss_curve_ = "attention", head.losses
             self.extraction_ = AttentionExtraction.of(extraction, tuple(head.pools))
-        self.head_ = [(weights * scale, bias * scale + centre)]
-        self.task_, self.inner_scores_, self._classes = task, scores, classes
-        self.training_keys_ = frozenset(maps.keys)
+        self.inner_scores_ = scores
+        self._record_learning([(weights, bias)], targets, maps.keys)
         self._record_images(images, y, groups)
         return self
-
-    @property
-    def classes_(self) -> np.ndarray:  # type: ignore[override]
-        if self._classes is None:
-            raise AttributeError("A regressor has no classes_.")
-        return self._classes
 
     def averaging(self) -> MapAverages:
         """Return an unfitted frozen extractor of the same stages' plain averages.
@@ -233,24 +222,6 @@ class AttentionExtractor(LearningExtractor):
         """
         for (rows,) in stream_features([self._fitted()], as_images(X), self.n_jobs, self.verbose):
             yield self.extraction_.maps(rows)
-
-    def _targets(
-        self, y: ArrayLike, task: str, n_images: int
-    ) -> tuple[Targets, np.ndarray | None, tuple[float, float]]:
-        """Return what to learn, the classes, and the centre and scale of the head's output."""
-        if task == "classification":
-            classes, codes, weights = resolve_classes(y, n_images, self.class_weight)
-            return Targets(np.eye(len(classes), dtype=np.float32)[codes], weights), classes, (0, 1)
-        require("class_weight", self.class_weight, self.class_weight is None, "None for a quantity")
-        values = np.asarray(y, dtype=float).reshape(n_images, -1)
-        if values.shape[1] > 1 or not np.isfinite(values).all() or not np.ptp(values):
-            raise InputError("y must give every image one finite number, and not all the same.")
-        centre, scale = float(values.mean()), float(values.std())
-        truth = ((values - centre) / scale).astype(np.float32)
-        return Targets(truth, np.ones(n_images, np.float32)), None, (centre, scale)
-
-    def _regresses(self) -> bool:
-        return getattr(self, "task_", self.task) == "regression"
 
     def _network_keys(self) -> object:
         return self.averaging()._network_keys()

@@ -9,7 +9,8 @@ from sklearn.preprocessing import StandardScaler
 
 from featurelab.base.groups.splits import GroupedFolds
 from featurelab.extractors.attention.maps import StoredMaps
-from featurelab.extractors.attention.training import Head, Targets
+from featurelab.extractors.attention.training import Head
+from featurelab.extractors.training.rows import Targets
 
 #: From so many images on, attention is used unchecked. Below, the check costs less than one fit
 #: on a few thousand.
@@ -53,8 +54,8 @@ def compare_poolings(
     """Score both poolings on folds that keep groups whole. None means too few groups to tell."""
     if groups.max() + 1 < _FOLDS:
         return None
-    truth, weights = targets
-    codes, tested, scores = truth.argmax(axis=1), [], []
+    truth, weights, codes = targets.truth, targets.weights, targets.codes
+    tested, scores = [], []
     for rows, test in GroupedFolds(_FOLDS, seed).split(codes, codes, groups):
         lacks_a_class = not targets.is_quantity and not (weights[rows] @ truth[rows]).all()
         if lacks_a_class or not weights[rows].any():
@@ -65,11 +66,7 @@ def compare_poolings(
         tested += test.tolist()
     if not weights[tested].any():
         return None
-    both = np.concatenate(scores, axis=1)
-    if targets.is_quantity:  # It is standardised, so its variance is 1.
-        merits = 1 - (both - truth[tested])[..., 0] ** 2
-    else:
-        merits = both.argmax(axis=2) == codes[tested]
+    merits = targets.merits(np.concatenate(scores, axis=1), np.array(tested))
     return InnerScores(*np.average(merits, axis=1, weights=weights[tested]).tolist())
 
 

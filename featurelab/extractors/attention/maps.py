@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cache, cached_property
+from functools import cached_property
 from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Any, Self
@@ -26,6 +26,8 @@ TOP_CODE = 127
 LEAST_STEP = 1e-20
 # Raise this whenever a record changes, so that no store serves the old ones.
 _FORMAT = 1
+
+_temporary_stores: dict[int, Path] = {}  # By process, since a fork inherits this.
 
 
 @dataclass(frozen=True)
@@ -87,15 +89,15 @@ class MapExtraction(Extraction):
 
     def pieces(self) -> PieceStore | None:
         """Open the maps in the store or, to read only, those that this process has fitted on."""
-        if TIMED_THREADS.get():
+        store = self.store or _temporary_stores.get(os.getpid())
+        if not store or TIMED_THREADS.get():
             return None
         key = hash_values(_FORMAT, self.network.key, self._flattened().provenance())
-        store = Path(self.store or _temporary_store(os.getpid())).expanduser()
-        return PieceStore(store / "maps" / key, writable=bool(self.store))
+        return PieceStore(Path(store).expanduser() / "maps" / key, writable=bool(self.store))
 
     def kept(self) -> Self:
         """Return this extraction with somewhere to write: its store, or a temporary one."""
-        return replace(self, store=self.store or _temporary_store(os.getpid()))
+        return replace(self, store=self.store or _temporary_store())
 
     def runner(self) -> Runner:
         return self._flattened().runner()
@@ -134,10 +136,11 @@ class StoredMaps:
         return self.extraction.stages(self.rows(numbers))
 
 
-@cache
-def _temporary_store(process: int) -> Path:
-    """Make a private folder that lasts as long as this process, so that its folds share maps."""
-    folder = tempfile.mkdtemp(prefix="featurelab-maps-")
-    # Unlike atexit, this runs in forked workers too, and only in the process that asked for it.
-    Finalize(None, shutil.rmtree, (folder, True), exitpriority=0)
-    return Path(folder)
+def _temporary_store() -> Path:
+    """Return a private folder that lasts as long as this process, so that its folds share maps."""
+    if os.getpid() not in _temporary_stores:
+        folder = Path(tempfile.mkdtemp(prefix="featurelab-maps-"))
+        # Unlike atexit, this runs in forked workers too, and only in the process that asked for it.
+        Finalize(None, shutil.rmtree, (folder, True), exitpriority=0)
+        _temporary_stores.setdefault(os.getpid(), folder)
+    return _temporary_stores[os.getpid()]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax
@@ -13,6 +12,7 @@ from featurelab.base.errors import InputError
 from featurelab.base.threads import limit_threads, worker_threads
 from featurelab.extractors.attention.maps import StoredMaps
 from featurelab.extractors.attention.pooling import AttentionPool
+from featurelab.extractors.training.rows import Targets
 from featurelab.extractors.training.schedule import one_cycle
 
 # A batch is shared among threads in parts of a fixed size, whose gradients are added in order, so
@@ -45,17 +45,6 @@ class Settings:
         check_number("label_smoothing", self.label_smoothing, 0, 0.5)
 
 
-class Targets(NamedTuple):
-    """What to learn: one-hot classes or one standardised quantity, and each image's weight."""
-
-    truth: np.ndarray
-    weights: np.ndarray
-
-    @property
-    def is_quantity(self) -> bool:
-        return self.truth.shape[1] == 1
-
-
 @dataclass(eq=False)
 class Head:
     """A pool for each stage, the linear layer after them, and the loss at each training step."""
@@ -79,7 +68,7 @@ class Head:
         """Return the gradients of some images' total loss, and last the loss itself."""
         traces = [pool.forward(stage) for pool, stage in zip(self.pools, stages, strict=True)]
         features = np.hstack([trace.features for trace in traces])
-        scores, (truth, weights) = features @ self.weights + self.bias, targets
+        scores, (truth, weights, *_) = features @ self.weights + self.bias, targets
         if targets.is_quantity:
             errors = scores - truth
             losses = errors**2 / 2
@@ -108,7 +97,7 @@ def train_head(
     n_jobs: int | None,
 ) -> Head:
     """Fit a head on some rows by AdamW."""
-    rng, (truth, weights) = np.random.default_rng(seed), targets
+    rng, (truth, weights, *_) = np.random.default_rng(seed), targets
     head = _start(maps, rows, truth.shape[1], settings, rng)
     if not targets.is_quantity:
         truth = truth + settings.label_smoothing * (np.float32(1 / truth.shape[1]) - truth)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from featurelab.base.cache.keys import identity
+from featurelab.base.dense import Layers
 from featurelab.base.groups.patients import resolve_groups
 from featurelab.base.groups.splits import group_codes
 from featurelab.datasets.scans.pixels import image_key
@@ -28,7 +29,7 @@ from featurelab.extractors.training.checkpoints import Epoch, State
 from featurelab.extractors.training.head import Head
 from featurelab.extractors.training.inputs import Inputs
 from featurelab.extractors.training.loop import Trainer
-from featurelab.extractors.training.rows import resolve_classes, set_aside
+from featurelab.extractors.training.rows import resolve_targets, set_aside
 from featurelab.extractors.training.schedule import Schedule
 
 # Raise this whenever training changes, so that no store serves the old networks.
@@ -37,7 +38,7 @@ _INFERENCE_BATCH = 32
 
 
 class FineTunedCNN(LearningExtractor):
-    """A network trained on the images. It predicts their classes, and extracts their features.
+    """A network trained on the images. It predicts a class or a quantity, and extracts features.
 
     Parameters
     ----------
@@ -82,11 +83,13 @@ class FineTunedCNN(LearningExtractor):
         About this share of the images is set aside, in whole groups. By default it is 0.1 where
         `patience` or "plateau" needs it, and otherwise 0.
     loss : {"cross_entropy", "hinge", "squared_error"}, default="cross_entropy"
-        What training lowers.
+        What training lowers for classes. For a quantity it is always the squared error.
     label_smoothing : float, default=0.1
         For "cross_entropy".
     class_weight : "balanced" or dict, optional
         Each class's weight in the loss. "balanced" is in inverse proportion to its images.
+    task : {"auto", "classification", "regression"}, default="auto"
+        "auto" reads it from `y`, unless `featurelab.fit` or `evaluate` has decided it.
     augmentation : "light", "none" or dict, default="light"
         A dict gives any of `flip`, `rotate`, `zoom`, `shift`, `shear` and `contrast`.
     views : int or "fresh", default=4
@@ -103,17 +106,19 @@ class FineTunedCNN(LearningExtractor):
 
     Attributes
     ----------
+    task_ : {"classification", "regression"}
+        What was learned.
     classes_ : ndarray of shape (n_classes,)
-        The labels, in the order of `predict_proba`'s columns.
+        The labels, in the order of `predict_proba`'s columns. A regressor has none.
     history_ : dict of str to ndarray
         For each epoch: `epoch`, `head_only`, `seconds` since the start, `learning_rate`, `loss`,
-        `accuracy`, `validation_loss` and `validation_accuracy`.
+        `accuracy`, `validation_loss` and `validation_accuracy`. For a quantity, accuracy is R².
     best_epoch_ : int
         The epoch, from 1, whose weights were kept.
     validation_rows_ : ndarray
         The rows that were set aside.
     head_ : list of (weights, bias)
-        From `transform`'s features to logits, with a ReLU between each two layers.
+        From `transform`'s features to logits or the quantity, with a ReLU between each two layers.
     extraction_, preprocessing_, n_stages_, scan_layout_
         As for `CNNExtractor`.
 
@@ -160,6 +165,7 @@ class FineTunedCNN(LearningExtractor):
         loss: str = "cross_entropy",
         label_smoothing: float = 0.1,
         class_weight: str | Mapping[Any, float] | None = None,
+        task: str = "auto",
         augmentation: str | Mapping[str, Any] = "light",
         views: int | str = 4,
         layers: str | Sequence[int] = "last",
@@ -194,6 +200,7 @@ class FineTunedCNN(LearningExtractor):
         self.loss = loss
         self.label_smoothing = label_smoothing
         self.class_weight = class_weight
+        self.task = task
         self.augmentation = augmentation
         self.views = views
         self.layers = layers
@@ -221,7 +228,7 @@ class FineTunedCNN(LearningExtractor):
         X : sequence of length n_images
             Image references, paths or arrays.
         y : array-like of shape (n_images,)
-            Each image's class.
+            Each image's class or quantity.
         groups : array-like of shape (n_images,), optional
             Each image's patient. By default, those that the image references carry.
         on_epoch : callable, optional
@@ -231,10 +238,10 @@ class FineTunedCNN(LearningExtractor):
         options = self.get_params(deep=False)
         head, schedule = pick(Head, options), pick(Schedule, options)
         images = as_images(X)
-        labels = resolve_classes(y, len(images), self.class_weight)
+        targets = resolve_targets(y, len(images), self.task, self.class_weight)
         seed = int(check_random_state(self.random_state).randint(2**31))
         group = group_codes(resolve_groups(images, groups), len(images))
-        split = set_aside(labels.codes, group, self.validation_fraction, schedule, seed)
+        split = set_aside(targets.codes, group, self.validation_fraction, schedule, seed)
         inputs, last = self._plan(images)
         extraction = inputs.extraction
         mixed = has_gpu() if self.mixed_precision is None else bool(self.mixed_precision)
@@ -242,22 +249,22 @@ class FineTunedCNN(LearningExtractor):
         keys = [image_key(image) for image in images]
         parts = map(asdict, (head, schedule, inputs.augmentation, extraction.preprocessing))
         settings = [_VERSION, extraction.network.key, *parts, self.pooling, inputs.views, mixed]
-        key = identity(settings, seed, keys, labels.codes, labels.weights, group, split)
+        key = identity(settings, seed, keys, targets.truth, targets.weights, group, split)
         state = State(Path(self.store).expanduser() / f"networks/{key}.npz" if self.store else None)
         rows: Iterable[np.ndarray] = list(state.history)
         if not state.head:
-            trainer = Trainer(inputs, labels, split, head, schedule, seed, mixed)
+            trainer = Trainer(inputs, targets, split, head, schedule, seed, mixed)
             rows = chain(rows, trainer.run(state, started, self.verbose))
         for row in rows:
             if on_epoch:
                 on_epoch(Epoch(*row)._asdict())
 
-        self.classes_, self.validation_rows_ = labels.classes, split[1]
-        self.training_keys_ = frozenset(keys)
+        self.validation_rows_ = split[1]
         self._record_images(images, y, groups)
         network = TunedBackbone.of(inputs.branches, state.tails)
         self.extraction_ = replace(extraction, network=network)
-        self._record(state, last, schedule)
+        self._record_history(state, schedule)
+        self._record_learning(self._head(state, last), targets, keys)
         return self
 
     def prepare(self, X: Any) -> None:
@@ -286,13 +293,16 @@ class FineTunedCNN(LearningExtractor):
         untrained = Extraction(network, steps, blocks, self.store, self.runtime, _INFERENCE_BATCH)
         return Inputs(images, branches, untrained, self.pooling, *views, self.n_jobs), last
 
-    def _record(self, state: State, last: list[int], schedule: Schedule) -> None:
+    def _record_history(self, state: State, schedule: Schedule) -> None:
         self.history_ = dict(zip(Epoch._fields, np.transpose(state.history), strict=True))
         losses = state.validation_losses(head_only=False)
         dropped = len(losses) - 1 - int(np.argmin(losses)) if schedule.patience else 0
         self.best_epoch_ = len(state.history) - dropped
+
+    def _head(self, state: State, last: list[int]) -> Layers:
+        """Return the trained layers, with zeros for the features that the head doesn't read."""
         blocks = self.extraction_.blocks
         read = np.repeat([block.stage in last for block in blocks], [b.width for b in blocks])
         first = np.zeros((len(read), state.head[0].shape[1]), np.float32)
         first[read] = state.head[0]
-        self.head_ = list(zip([first, *state.head[2::2]], state.head[1::2], strict=True))
+        return list(zip([first, *state.head[2::2]], state.head[1::2], strict=True))

@@ -32,7 +32,7 @@ class Head:
         require("batch_norm", self.batch_norm, valid, f"a list of places from 0 to {len(dense)}")
         self.dense, self.dropout, self.batch_norm = dense, dropout, batch_norm
 
-    def build(self, width: int, n_classes: int, rng: np.random.Generator) -> Any:
+    def build(self, width: int, n_scores: int, rng: np.random.Generator) -> Any:
         """Return a Keras model from features to logits."""
         keras = import_keras()
         layers, rates = [], [0, *self.dropout] if self.dense else self.dropout
@@ -48,7 +48,7 @@ class Head:
                 layers.append(keras.layers.BatchNormalization(momentum=0.9))
         # From zeros, the first steps send no noise back into pretrained weights.
         start = keras.initializers.GlorotUniform(int(rng.integers(2**31)))
-        last = keras.layers.Dense(n_classes, kernel_initializer=start if self.dense else "zeros")
+        last = keras.layers.Dense(n_scores, kernel_initializer=start if self.dense else "zeros")
         return keras.Sequential([keras.Input((width,)), *layers, last])
 
 

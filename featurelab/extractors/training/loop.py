@@ -19,7 +19,7 @@ from featurelab.extractors.training.branches import Branch
 from featurelab.extractors.training.checkpoints import Epoch, State
 from featurelab.extractors.training.head import Head, fold_head
 from featurelab.extractors.training.inputs import Inputs
-from featurelab.extractors.training.rows import Labels
+from featurelab.extractors.training.rows import Targets
 from featurelab.extractors.training.schedule import Schedule
 
 # Each fold's network is traced afresh, which TensorFlow takes for a mistake worth a warning.
@@ -32,7 +32,7 @@ class Trainer:
     Parameters
     ----------
     split : (train, validation)
-        Rows of `inputs` and `labels`.
+        Rows of `inputs` and `targets`.
     mixed : bool
         Whether it trains in float16.
     """
@@ -40,7 +40,7 @@ class Trainer:
     def __init__(
         self,
         inputs: Inputs,
-        labels: Labels,
+        targets: Targets,
         split: Split,
         head: Head,
         schedule: Schedule,
@@ -48,8 +48,7 @@ class Trainer:
         mixed: bool,
     ) -> None:
         self.inputs, self.schedule, self.seed, self.mixed = inputs, schedule, seed, mixed
-        self.truth = np.eye(len(labels.classes), dtype=np.float32)[labels.codes]
-        self.weights, (self.train, self.validation) = labels.weights, split
+        self.targets, (self.train, self.validation) = targets, split
         keras, rng = import_keras(), np.random.default_rng(seed)
         dtype = "mixed_float16" if mixed else "float32"
         tails = [branch.tail(rng, dtype) if branch.trains else None for branch in inputs.branches]
@@ -58,7 +57,7 @@ class Trainer:
         starts, parts = map(list, zip(*ends, strict=True))
         features = keras.layers.Concatenate()(parts)
         self.body = keras.Model(starts, features)
-        self.head = head.build(features.shape[1], len(labels.classes), rng)
+        self.head = head.build(features.shape[1], targets.truth.shape[1], rng)
         self.whole = keras.Model(starts, self.head(features))
         for variable in self.whole.variables:
             if variable.name == "seed_generator_state":  # Dropout's, in a user's model too.
@@ -127,10 +126,13 @@ class Trainer:
             model.optimizer.learning_rate = rate
             x = [array[rows] for array in arrays]
             x = self.body.predict_on_batch(x) if model is self.head else x
-            scores.append(model.train_on_batch(x, self.truth[rows], self.weights[rows]))
+            scores.append(
+                model.train_on_batch(x, self.targets.truth[rows], self.targets.weights[rows])
+            )
             self._check_finite([scores[-1]])
             advance(1)
-        return [rate, *np.mean(scores, axis=0)]
+        loss, accuracy = np.mean(scores, axis=0)
+        return [rate, loss, 1 - loss if self.targets.is_quantity else accuracy]
 
     def _validate(self) -> list[float]:
         if not len(self.validation):
@@ -141,10 +143,10 @@ class Trainer:
         )
         batches = ([array[self.validation[part]] for array in plain] for part in parts)
         logits = np.concatenate([self.whole.predict_on_batch(batch) for batch in batches])
-        truth = self.truth[self.validation]
+        truth = self.targets.truth[self.validation]
         losses = import_keras().ops.convert_to_numpy(self.schedule.loss_of(truth, logits))
-        loss = np.mean(losses * self.weights[self.validation])
-        return [float(loss), np.mean(logits.argmax(axis=1) == truth.argmax(axis=1))]
+        loss = np.mean(losses * self.targets.weights[self.validation])
+        return [float(loss), self.targets.merits(logits, self.validation).mean()]
 
     def _remember(self, state: State, model: Any, losses: list[float], last: bool) -> None:
         """Copy the variables into `state`. Early stopping ends a phase on its best ones."""

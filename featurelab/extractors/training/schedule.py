@@ -56,8 +56,10 @@ class Schedule:
         return import_keras().optimizers.get({"class_name": self.optimizer, "config": options})
 
     def loss_of(self, truth: Any, logits: Any) -> Any:
-        """Return each row's loss, given its one-hot class."""
+        """Return each row's loss, given its one-hot class or its quantity."""
         keras = import_keras()
+        if logits.shape[-1] == 1:
+            return keras.losses.mean_squared_error(truth, logits)
         if self.loss == "hinge":
             return keras.losses.categorical_hinge(truth, logits)
         if self.loss == "squared_error":

@@ -222,6 +222,25 @@ def test_other_settings_lower_the_loss(small, data, options):
     assert losses[-1] < losses[0]
 
 
+def test_it_regresses_in_the_targets_own_units(small):
+    shades = np.random.default_rng(0).integers(0, 256, 80)
+    images = np.broadcast_to(shades[:, None, None], (80, 16, 16)).astype(np.uint8)
+    model = small(epochs=12, batch_size=4, augmentation="none", dropout=0, validation_fraction=0.2)
+    model.set_params(learning_rate=0.003, task="regression").fit(images[:60], 500 + shades[:60])
+    new = ~model.memorised(images)
+    assert model.score(images[new], 500 + shades[new]) > 0.8
+    assert 0.8 < model.history_["validation_accuracy"][-1] < 1
+    assert not hasattr(model, "classes_")
+
+
+def test_prepare_stores_all_that_folds_share(small, tiny, data, tmp_path):
+    model = small(backbone=tiny, stages=0, epochs=2, store=tmp_path)
+    model.prepare(data.images[:24])
+    pieces = set(tmp_path.glob("features/*/*"))
+    model.fit(data.images[:24:2], [0, 1] * 6)
+    assert pieces == set(tmp_path.glob("features/*/*")) != set()
+
+
 def test_divergence_is_reported(small, data):
     with pytest.raises(InputError, match="diverged"):
         small(learning_rate=1e30, schedule="constant").fit(data.images, data.target)
@@ -261,6 +280,6 @@ def test_bad_parameters_are_named(small, data, name, value, no_training):
 def test_bad_labels_are_refused(small, data, no_training):
     for y in (None, data.target[1:], ["a"] * 72, np.linspace(0, 1, 72), [None, "a"] * 36):
         with pytest.raises(InputError, match=r"^y "):
-            small().fit(data.images, y)
+            small(task="classification").fit(data.images, y)
     with pytest.raises(InputError, match="no training images"):
         small(patience=1).fit(data.images, data.target, groups=data.target)
