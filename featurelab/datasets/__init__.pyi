@@ -1,3 +1,9 @@
+from .cohorts.cohort import Cohort as Cohort
+from .cohorts.layout import CohortLayout as CohortLayout
+from .cohorts.loading import load_cohort as load_cohort
+from .cohorts.new_patients import find_patients as find_patients
+from .cohorts.scans import PatientScans as PatientScans
+from .phantoms import make_cohort as make_cohort
 from .phantoms import make_phantoms as make_phantoms
 from .scans.images import find_images as find_images
 from .scans.images import load_images as load_images

@@ -108,9 +108,26 @@ def turn_values(values: np.ndarray, turn: Turn) -> np.ndarray:
 
 def resample(marked: np.ndarray, grid: Grid, onto: Grid) -> np.ndarray:
     """Give each voxel of `onto` the nearest voxel of a boolean volume, or False outside it."""
-    to_voxel = np.linalg.inv(grid.affine) @ onto.affine
-    if grid.shape == onto.shape and np.allclose(to_voxel, np.eye(4), atol=1e-3):
+    if (to_voxel := _mapping(grid, onto)) is None:
         return marked
     from scipy.ndimage import affine_transform
 
     return affine_transform(marked, to_voxel, None, onto.shape, order=0, mode="grid-constant")
+
+
+def interpolate(values: np.ndarray, grid: Grid, onto: Grid, slices: slice) -> np.ndarray:
+    """Return some slices of `onto`, linearly interpolated, and darkest outside the volume."""
+    if (to_voxel := _mapping(grid, onto)) is None:
+        return values[slices]
+    from scipy.ndimage import affine_transform
+
+    to_voxel[:, 3] += slices.start * to_voxel[:, 0]
+    shape, darkest = (slices.stop - slices.start, *onto.shape[1:]), float(values.min())
+    return affine_transform(values, to_voxel, None, shape, np.float32, 1, "grid-constant", darkest)
+
+
+def _mapping(grid: Grid, onto: Grid) -> np.ndarray | None:
+    """Return the affine from the voxels of `onto` to those of `grid`, or None if they are one."""
+    to_voxel = np.linalg.inv(grid.affine) @ onto.affine
+    same = grid.shape == onto.shape and np.allclose(to_voxel, np.eye(4), atol=1e-3)
+    return None if same else to_voxel

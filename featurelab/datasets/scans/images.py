@@ -107,6 +107,19 @@ def load_images(
     """
     arguments = locals()
     options = ScanOptions(**{field.name: arguments[field.name] for field in fields(ScanOptions)})
+    data, _ = load_scans(root, options, layout, store, verbose)
+    warn_of(data.notes)
+    return data
+
+
+def load_scans(
+    root: str | Path,
+    options: ScanOptions,
+    layout: ScanLayout | None,
+    store: str | Path | None,
+    verbose: bool,
+) -> tuple[ImageSet, Labels | None]:
+    """Do the work of `load_images`, without its warnings, and return the joined sheet too."""
     root, gathering = Path(root).expanduser(), Gathering(options, layout, store, verbose)
     log = gathering.log
     files = list_files(root, log)
@@ -120,11 +133,12 @@ def load_images(
 
     rows: list[SheetRow] = []
     if joined:
-        found = [joined.rows.get(s.name) or joined.rows.get(s.header.name) for s in items]
+        found = list(map(joined.row_of, items))
         items, signatures = _keep(found, items, signatures, log.dropped[_UNLISTED])
         rows = list(filter(None, found))
     _check_any(items, root, log)
     places = find_places([item.header for item in items])
+    classes, task = options.classes, options.task
     source = choose_source(items, places, rows, log.notes) if classes == "auto" else classes
     cells = find_classes(source, items, places, rows, found_masks)
     target = np.array(cells)
@@ -144,8 +158,8 @@ def load_images(
         rows,
         target.tolist() if decided == "classification" else [""] * len(items),
         log.notes,
-        patients=patients,
-        patient_pattern=patient_pattern,
+        patients=options.patients,
+        patient_pattern=options.patient_pattern,
         shared_rows=joined is not None and not joined.by_file,
         store=store,
     )
@@ -156,8 +170,7 @@ def load_images(
     _check_any(data.images, root, log)
     if source != "none":
         _check_target(data.target, root, joined, log)
-    warn_of(data.notes)
-    return data
+    return data, joined
 
 
 def find_images(
@@ -202,8 +215,21 @@ def find_images(
         scaling=scaling,
         skip_unreadable=skip_unreadable,
     )
-    gathering = Gathering(options, layout, store, verbose)
     roots = [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    data = find_scans(roots, options, layout, store, verbose)
+    warn_of(data.notes)
+    return data
+
+
+def find_scans(
+    roots: list[Path],
+    options: ScanOptions,
+    layout: ScanLayout | None,
+    store: str | Path | None,
+    verbose: bool,
+) -> ImageSet:
+    """Do the work of `find_images`, without its warnings."""
+    gathering = Gathering(options, layout, store, verbose)
     files = dict(
         file for root in roots for file in list_files(root, gathering.log, root.as_posix())
     )
@@ -219,7 +245,6 @@ def find_images(
     target = np.full(len(items), "")
     data = _image_set(gathering, items, signatures, grouping, target, found_masks, folders)
     _check_any(data.images, where, gathering.log)
-    warn_of(data.notes)
     return data
 
 

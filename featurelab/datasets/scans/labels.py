@@ -15,6 +15,7 @@ from featurelab.datasets.scans.formats.common import Header
 from featurelab.datasets.scans.names import case_of, folders_of, stem_of, subject_of, without_suffix
 from featurelab.datasets.scans.options import ScanOptions
 from featurelab.datasets.scans.stacks import Stack
+from featurelab.datasets.scans.survey import Slice
 from featurelab.datasets.tables.columns import (
     choose_column,
     find_column,
@@ -69,6 +70,13 @@ class Labels:
     files: set[str]
     by_file: bool
     label_name: str
+    id_name: str
+    header: list[str]
+    cells: dict[int, list[str]]  # By line.
+
+    def row_of(self, item: Slice) -> SheetRow | None:
+        """Return the row that names an image or its file."""
+        return self.rows.get(item.name) or self.rows.get(item.header.name)
 
 
 def join_labels(
@@ -96,7 +104,7 @@ def join_labels(
     public = f"Joined the label sheet on {header[column]!r}, by {kind}, with {origin}."
     notes.append(Note(public, f"It is {path.name}."))
 
-    labels = Labels(path, {}, set(), kind == "file", label_name)
+    labels = Labels(path, {}, set(), kind == "file", label_name, header[column], header, dict(rows))
     unmatched, unlabelled, conflicts = [], [], []
     for (line, cells), found in zip(rows, matches, strict=True):
         person, number, side = (None if i is None else cells[i] for i in (patient, fold, split))

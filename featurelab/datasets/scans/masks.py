@@ -58,12 +58,16 @@ class Masks:
         """Return the mask of `assembly.values()`, which is the slice's own or its stack's."""
         if item.header.format == "figshare" and self._folder is None:
             return _inside_figshare(item.header.path)
+        mask = self.stack_for(item)
+        return _on_grid(mask, item.header.name, item.shape, assembly) if mask else None
+
+    def stack_for(self, item: Slice) -> Stack | None:
+        """Return the file or files of a slice's mask, unless it has none or holds its own."""
         name = item.header.name
         choice = item.volume if self._are_volumes(name) else name
         if choice not in self._chosen:
             self._chosen[choice] = self._choose(item)
-        mask = self._chosen[choice]
-        return _on_grid(mask, name, item.shape, assembly) if mask else None
+        return self._chosen[choice]
 
     @cached_property
     def _stacks(self) -> dict[str, Stack]:

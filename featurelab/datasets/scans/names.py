@@ -57,7 +57,7 @@ _BESIDE = re.compile(
 )
 MASK_WORDS = "masks?|d?segs?|segmentations?"
 MASK = word(MASK_WORDS)
-_SUBJECT = re.compile(r"(?<![^\W_])sub-[a-z\d]+|brats-[a-z]+-\d+", re.IGNORECASE)
+SUBJECT = re.compile(r"(?<![^\W_])sub-[a-z\d]+|brats-[a-z]+-\d+", re.IGNORECASE)
 _SUFFIX = re.compile(r"\.[a-z]{3,5}(\.gz)?$", re.IGNORECASE)
 SIDES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -108,5 +108,5 @@ def case_of(header: Header) -> str:
 
 def subject_of(header: Header) -> str:
     """Return a BIDS or BraTS subject in the file's path, or else its case, or its folder."""
-    subject = _SUBJECT.search(header.name)
+    subject = SUBJECT.search(header.name)
     return subject[0] if subject else case_of(header) or header.path.parent.name

@@ -42,7 +42,7 @@ def find_sequence(stack: Stack) -> str:
     described = header.description
     if header.format in VOLUME_FORMATS:
         acquisition, described = _read_sidecar(header.path)
-        described = described or _channel_name(header, stack.number)
+        described = described or channel_name(header, stack.number)
     texts = [described, stem_of(header), *folders_of(header)[-1:]]
     named, place = next(
         ((found, i) for i, t in enumerate(texts) if (found := named_sequence(t))), ("", 1)
@@ -120,7 +120,7 @@ def _read_sidecar(path: Path) -> tuple[Acquisition, str]:
     return Acquisition(repetition, echo, inversion, frozenset(terms), str(agent)), str(described)
 
 
-def _channel_name(header: Header, number: int) -> str:
+def channel_name(header: Header, number: int) -> str:
     """Look a volume up in the dataset.json of nnU-Net or the Medical Segmentation Decathlon."""
     if not header.path.parent.name.startswith("imagesT"):
         return ""

@@ -1,0 +1,1 @@
+"""One row a patient: their sequences, their lesion and their row of a clinical sheet."""
