@@ -24,7 +24,7 @@ from featurelab.base.groups.splits import make_splits
 from featurelab.classifiers import CLASSIFIERS, make_classifier
 from featurelab.datasets.scans.pixels import read_pixels
 from featurelab.evaluation import LatencySearch, time_prediction
-from featurelab.extractors import CNNExtractor
+from featurelab.extractors import AttentionExtractor, CNNExtractor
 from featurelab.selectors import DESelector, PSOSelector, SerialFusion
 
 b0 = partial(CNNExtractor, "efficientnet_b0", store=default_store())
@@ -44,7 +44,8 @@ REDUCTIONS = {
 
 
 def exported(model, path):
-    return load_model(export_model(model, path))
+    """Every image is labelled, as the peers label them, though its novelty is still computed."""
+    return load_model(export_model(model, path), refuse_unfamiliar=False)
 
 
 def features(path, layers):
@@ -140,16 +141,21 @@ def agreement(path):
 
 
 def cold(path):
-    data = load_images(DATA / "figshare")
-    model = make_pipeline(b0(layers="all"), make_classifier("cubic_svm"))
-    export_model(fit(model, data.images, data.target), path)
+    """A new process labels one image."""
+    data = load_images(DATA / "figshare", store=default_store())
     command = [Path(sys.executable).with_name("featurelab"), "predict", path, data.images[0].path]
     run = partial(subprocess.run, command, check=True, capture_output=True)
-    times = [seconds(run) for _ in range(7)]
-    print(
-        f"`featurelab predict`, one image, all of B0 ({path.stat().st_size / 1e6:.0f} MB): "
-        f"median {np.median(times):.2f} s, slowest of seven {max(times):.2f} s.\n"
-    )
+
+    def row(name, extractor):
+        model = make_pipeline(extractor, make_classifier("cubic_svm"))
+        export_model(fit(model, data.images, data.target), path)
+        times = [seconds(run) for _ in range(7)]
+        return name, path.stat().st_size / 1e6, float(np.median(times)), max(times)
+
+    attention = AttentionExtractor(store=default_store())
+    extractors = {"attention on DINOv2": attention, "all of B0": b0(layers="all")}
+    header = ["`featurelab predict`, one image", "MB", "median, s", "slowest of seven"]
+    print_table(header, map(row, extractors, extractors.values()))
 
 
 if __name__ == "__main__":

@@ -88,6 +88,7 @@ def test_a_cold_start_imports_nothing_heavy(model, phantoms):
     header, _, modules = subprocess.check_output(command, text=True).splitlines()
     assert header.startswith("file,predicted,")
     heavy = {"sklearn", "scipy", "numba", "onnx", "pandas", "keras", "tensorflow"}
+    heavy |= {"joblib", "pyarrow", "python_calamine"}
     assert not heavy & set(modules.split())
 
 
