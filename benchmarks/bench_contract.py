@@ -69,13 +69,22 @@ def report(title, data, others, names):
     def row(name):
         result = results[name][0]
         found = assess_validation(result, data)
-        by_mean = replace(found, rule=replace(found.rule, share=1.0)).score_patients(result, data)
+        by_mean = replace(found, rule=replace(found.rule, share=1.0, threshold=0.5)).score_patients(
+            result, data
+        )
         errors = f"{found.raw_calibration_error:.3f}", f"{found.calibration_error:.3f}"
         by_patient = 100 * by_mean.accuracy, 100 * found.patients.accuracy
         cleared = "" if found.tumour_free is None else 100 * found.tumour_free
-        return name, 100 * result.accuracy, *errors, f"{found.rule.share:.0%}", *by_patient, cleared
+        return (
+            name,
+            100 * result.accuracy,
+            *errors,
+            f"{found.rule.share:.0%} over {found.rule.threshold}",
+            *by_patient,
+            cleared,
+        )
 
-    header = "features, slices right, raw error, calibrated error, share, patients right by mean"
+    header = "features, slices right, raw error, calibrated error, rule, patients right by mean"
     print_table([*header.split(", "), "by rule", "tumour-free parts cleared"], map(row, names))
 
 

@@ -143,8 +143,7 @@ def _with_validation(metadata: Metadata, validation: "Evaluation | None", data: 
             f"validation has the classes {evaluated}, and the pipeline {classes}; "
             "give what evaluate returned for this pipeline and this target."
         )
-    rule = replace(found.rule, votes=metadata.decides)
-    return replace(metadata, calibration=found.calibration, patient_rule=rule)
+    return replace(metadata, calibration=found.calibration, patient_rule=found.rule)
 
 
 def _with_table(metadata: Metadata, inputs: ModelInputs, table: Any) -> Metadata:

@@ -100,10 +100,13 @@ def test_a_small_tumour_is_found_whatever_the_classes_are_called(classes, backgr
 
 
 def test_where_all_have_a_tumour_the_rule_still_learns_to_say_no():
-    found = assess_validation(slices(["no_tumour", "tumour"], [14] * 40, evidence=2.0))
-    assert found.rule.share >= 0.1
+    found = assess_validation(slices(["no_tumour", "tumour"], [14] * 40, evidence=2.5))
+    assert found.rule.threshold > 0.5
     assert found.patients.accuracy > 0.9
     assert found.tumour_free > 0.8
+    one_clear_slice = np.array([[0.99, 0.01]] * 39 + [[0.001, 0.999]])
+    assert found.rule.answer(one_clear_slice, one_clear_slice.argmax(axis=1))[0] == 1
+    assert found.rule.answer(np.array([[0.4, 0.6]]), np.array([1]))[0] == 1
 
 
 def test_one_slice_decides_where_that_is_all_there_is():

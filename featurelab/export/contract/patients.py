@@ -9,8 +9,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-_SHARES = (0.02, 0.0, 0.05, 0.1, 0.2, 0.3)  # The first is the default for a finding.
-_CLEAR_LEAD = 1.5  # Standard errors by which another share must beat the default.
+# The first of each is the default for a finding. A larger share would also quieten false alarms,
+# but would miss the tumours that cover fewer slices than those of training.
+_SHARES = (0.02, 0.0)
+_THRESHOLDS = (0.5, 0.7, 0.8, 0.9, 0.95)
+_COST_OF_A_MISS = 2  # In false alarms.
+_CLEAR_LEAD = 1.5  # Standard errors by which another rule must beat the default.
 _NOTHING_FOUND = re.compile(
     r"(no|non|not|without)([\W_].*|tumou?r|lesion|cancer)?|normal|healthy|negative|neg|none|absent"
     r"|background|clear|control|false|0(\.0)?",
@@ -48,12 +52,16 @@ class PatientRule:
     votes : bool
         Whether the images' classes decide, rather than their probabilities. That is for a model
         with a threshold of its own.
+    threshold : float
+        The probability of a finding that those images must pass. Among many slices some look
+        suspect by chance, so it may be above a half. A lone image keeps its own class.
     """
 
     background: int | None = None
     share: float = 1.0
     by_slice: bool = False
     votes: bool = False
+    threshold: float = 0.5
 
     @classmethod
     def for_labels(
@@ -83,24 +91,26 @@ class PatientRule:
         return cls(background)
 
     def tuned(self, cases: Sequence[Case]) -> Self:
-        """Return the rule with the share that clearly answers most of these patients rightly."""
+        """Return the rule that answers these patients best, if one clearly beats this one."""
         # Where every patient has a finding, only the made-up ones keep "always yes" from winning.
         cases = [*cases, *self.without_findings(cases)]
         cases = [case for case in cases if self.label(case.truth) is not None]
         if self.background is None or not cases:
             return self
         labels = np.array([self.label(case.truth) for case in cases])
-        weights = 1 / np.bincount(labels)[labels]
+        weights = (
+            np.where(labels == self.background, 1, _COST_OF_A_MISS) / np.bincount(labels)[labels]
+        )
 
-        def right(share: float) -> NDArray:
-            rule = replace(self, share=share)
+        def right(rule: PatientRule) -> NDArray:
             answers = [rule.answer(case.probabilities, case.predicted)[0] for case in cases]
             return weights * (answers == labels)
 
-        usual = right(self.share)
-        gains = {share: right(share) - usual for share in _SHARES}
-        clear = [s for s, gain in gains.items() if gain.sum() > _CLEAR_LEAD * np.linalg.norm(gain)]
-        return replace(self, share=max(clear, key=lambda s: gains[s].sum(), default=self.share))
+        rivals = [replace(self, share=s, threshold=t) for t in _THRESHOLDS for s in _SHARES]
+        usual = right(self)
+        gains = {rule: right(rule) - usual for rule in rivals}
+        clear = [r for r, gain in gains.items() if gain.sum() > _CLEAR_LEAD * np.linalg.norm(gain)]
+        return max(clear, key=lambda rule: gains[rule].sum(), default=self)
 
     def without_findings(self, cases: Sequence[Case]) -> list[Case]:
         """Return each patient who has a finding as if they had only their background images."""
@@ -116,11 +126,15 @@ class PatientRule:
 
     def answer(self, probabilities: NDArray, predicted: NDArray) -> tuple[int, NDArray]:
         """Return a patient's class and probabilities, from those of their images."""
-        if self.background is not None:
+        weights = np.ones(probabilities.shape[1])
+        if self.background is not None and len(probabilities) > 1:
             count = max(1, math.ceil(round(self.share * len(probabilities), 6)))
             suspects = np.argsort(probabilities[:, self.background], kind="stable")[:count]
             probabilities, predicted = probabilities[suspects], predicted[suspects]
-        mean = probabilities.mean(axis=0)
+            # This moves the threshold to a half, so the answer is still the likeliest class.
+            weights[self.background] = self.threshold / (1 - self.threshold)
+        mean = probabilities.mean(axis=0) * weights
+        mean /= mean.sum()
         votes = np.bincount(predicted, minlength=len(mean)) if self.votes else 0
         return int((votes + mean / 2).argmax()), mean
 
@@ -130,7 +144,10 @@ class PatientRule:
         if self.background is None or self.share == 1:
             return f"A patient's answer is the {how} of all their images."
         which = f"the {how} of the {self.share:.0%} of their images" if self.share else "the image"
-        return f"A patient's answer is {which} least likely to be {classes[self.background]}."
+        needs = f"; a finding needs a probability over {self.threshold:g}" * (self.threshold != 0.5)
+        return (
+            f"A patient's answer is {which} least likely to be {classes[self.background]}{needs}."
+        )
 
 
 def members(patients: ArrayLike) -> dict[Any, NDArray[np.intp]]:
