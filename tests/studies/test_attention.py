@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from featurelab import InputError, fit, load_images, load_model
+from featurelab import fit, load_images, load_model
 from featurelab.base.spreadsheet import write_csv
 from featurelab.studies import Study, load_recipe
 
@@ -72,5 +72,3 @@ def test_a_quantity_is_predicted_from_images(folder, recipe, store, tmp_path):
     assert (
         np.corrcoef(load_model(tmp_path).answer(data.images).predictions, data.target)[0, 1] > 0.8
     )
-    with pytest.raises(InputError, match="only classifies"):
-        Study(data, "efficientnet-qga")

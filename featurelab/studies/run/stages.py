@@ -82,7 +82,7 @@ def score_stages(
     for stage, steps, source in _stages(recipe, model, folds, fold, averaged):
         reduced = source.over(Pipeline(steps).transform(source.X)) if steps else source
         ready = {}
-        if recipe.trains and stage == "all":
+        if recipe.trains and stage == "all" and folds.classes is not None:
             network = pipeline_steps(model[0])[0][1]
             ready[HEAD] = _Head(network.head_, network.classes_)
         if stage == final_stage and len(model) > 1:

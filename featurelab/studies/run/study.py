@@ -116,7 +116,6 @@ class Study:
         self._given, self._positive, self._verbose = (data, test), positive, verbose
         self._options = NetworkOptions(store=store, weights=weights, verbose=verbose)
         self.data, self.test = divide(data, test)
-        self.recipe.pipeline(task=self.data.task)  # It refuses a task that it can't learn.
         if positive is not None:
             require("positive", positive, self.data.task == "classification", "none for a quantity")
             find_positive(np.unique(self.data.target), positive)
