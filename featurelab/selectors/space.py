@@ -32,8 +32,8 @@ _FEW_ROWS = 150
 _SHORT_TABLE, _WIDE_TABLE, _USUAL_SIZE = 1000, 100, 64
 #: The largest subset for which a population goes its own way, and the cubic objective is quick.
 _SMALL_SUBSET = 10
-#: With less evidence than these, in all and for each feature kept, a long search fits noise.
-_LEAST_EVIDENCE, _EVIDENCE_A_FEATURE = 500, 40
+#: With fewer groups than these, in all and for each feature kept, a long search fits noise.
+_LEAST_GROUPS, _GROUPS_A_FEATURE = 500, 40
 
 
 @dataclass(frozen=True)
@@ -155,14 +155,14 @@ def _fast_space(
     ceiling = min(ceiling, max(size, n_sure))
     pool = ranking[: _pool_size(ceiling, freedom)]
 
-    # A group's rows are worth more than one row, and less than as many strangers'.
-    evidence, total = int(np.sqrt(problem.n_samples * problem.n_groups)), ceiling + problem.n_forced
-    supported = evidence >= max(_LEAST_EVIDENCE, _EVIDENCE_A_FEATURE * total) if cautious else None
+    # Only groups count: a search fits the quirks of 200 patients, however many rows each has.
+    n_groups, total = problem.n_groups, ceiling + problem.n_forced
+    supported = n_groups >= max(_LEAST_GROUPS, _GROUPS_A_FEATURE * total) if cautious else None
     small = supported and total <= _SMALL_SUBSET
     if small and pilot.cubic_suits(problem.with_features(pool[:ceiling]), settings.seed):
         objective = CubicObjective(random_state=settings.seed, n_jobs=settings.n_jobs)
     if wide := bool(small) or isinstance(objective, CubicObjective):
-        more = forward_ridge(problem, _pool_size(ceiling, evidence // 8), 0.3, threads)[0]
+        more = forward_ridge(problem, _pool_size(ceiling, n_groups // 8), 0.3, threads)[0]
         pool = np.r_[pool, more[~np.isin(more, pool)]]
     # Nearest neighbours do best with fewer features than other classifiers do.
     held = cautious and isinstance(objective, KNNObjective) and "steps" in settings.aids
