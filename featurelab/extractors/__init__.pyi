@@ -2,5 +2,8 @@ from .attention.estimator import AttentionExtractor as AttentionExtractor
 from .backbones.models import build_backbone as build_backbone
 from .backbones.records import BACKBONES as BACKBONES
 from .frozen import CNNExtractor as CNNExtractor
+from .patients.attention import PatientAttentionExtractor as PatientAttentionExtractor
+from .patients.lesion import LesionExtractor as LesionExtractor
 from .store import FeatureStore as FeatureStore
+from .texture.estimator import TextureExtractor as TextureExtractor
 from .training.estimator import FineTunedCNN as FineTunedCNN

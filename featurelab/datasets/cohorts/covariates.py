@@ -19,6 +19,7 @@ from featurelab.datasets.tables.numbers import parse_columns
 
 Columns = dict[str, np.ndarray]
 UNKNOWN_SITE = "unknown"
+_ADVICE = r"Give a regular expression with brackets round the site, as in '^(\w+?)-'."
 
 
 @dataclass(frozen=True)
@@ -128,15 +129,30 @@ def sites_in_column(sheet: PatientSheet, name: str, notes: list[str]) -> np.ndar
 
 def sites_in_ids(patients: Sequence[str], pattern: str, notes: list[str]) -> np.ndarray:
     """Read each patient's site from their id."""
-    advice = r"Give a regular expression with brackets round the site, as in '^(\w+?)-'."
+    sites = _matched_sites(patients, pattern)
+    if missed := [patient for patient, site in zip(patients, sites, strict=True) if not site]:
+        raise InputError(
+            f"The site pattern {pattern!r} finds no site in {some(missed, 3)}. {_ADVICE}"
+        )
+    return np.array(unify(sites, "sites", notes))
+
+
+def new_sites(
+    sheet: PatientSheet, patients: Sequence[str], layout: CohortLayout
+) -> np.ndarray | None:
+    """Read new patients' sites as those of training were, with "" where one is unknown."""
+    if layout.site_pattern:
+        return np.array(_matched_sites(patients, layout.site_pattern))
+    if not layout.site_column:
+        return None
+    given = sheet.has(layout.site_column)
+    return np.array(sheet.cells(layout.site_column) if given else [""] * len(patients))
+
+
+def _matched_sites(patients: Sequence[str], pattern: str) -> list[str]:
     try:
         expression = re.compile(pattern)
     except (re.error, OverflowError, RecursionError) as error:
-        raise InputError(f"The site pattern {pattern!r} is faulty ({error}). {advice}") from None
+        raise InputError(f"The site pattern {pattern!r} is faulty ({error}). {_ADVICE}") from None
     matches = [expression.search(patient) if expression.groups else None for patient in patients]
-    sites = [match[1] if match else "" for match in matches]
-    if missed := [patient for patient, site in zip(patients, sites, strict=True) if not site]:
-        raise InputError(
-            f"The site pattern {pattern!r} finds no site in {some(missed, 3)}. {advice}"
-        )
-    return np.array(unify(sites, "sites", notes))
+    return [(match and match[1]) or "" for match in matches]

@@ -30,6 +30,8 @@ class CohortLayout:
         For each numeric covariate, the values beyond which a code such as -999 is a gap.
     id_column : str, default=""
         The sheet's column that named the scans.
+    site_column, site_pattern : str, default=""
+        What gave the sites, if anything did.
     """
 
     scans: ScanLayout = field(default_factory=ScanLayout)
@@ -40,6 +42,8 @@ class CohortLayout:
     categorical: tuple[str, ...] = ()
     bounds: tuple[tuple[float, float], ...] = ()
     id_column: str = ""
+    site_column: str = ""
+    site_pattern: str = ""
 
     @property
     def covariates(self) -> tuple[str, ...]:
@@ -65,6 +69,8 @@ class CohortLayout:
             given: dict[str, Any] = {name: tuple(map(str, values[name])) for name in texts}
             pairs = zip(given["numeric"], values["bounds"], strict=True)
             given["bounds"] = tuple((float(low), float(high)) for _, (low, high) in pairs)
+            for name in ("id_column", "site_column", "site_pattern"):
+                given[name] = str(values[name])
             given["scans"] = ScanLayout.from_dict(values["scans"])
             return cls(**{**values, **given})
         except (KeyError, TypeError, ValueError):

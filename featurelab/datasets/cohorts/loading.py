@@ -144,6 +144,7 @@ def load_cohort(
     classes_of = label_of if data.task == "classification" else dict.fromkeys(label_of, "")
     scans, masked = _with_masks(scans, classes_of, use_masks, masks is not None, notes)
     layout = replace(layout, masked=masked, id_column=joined.id_name if joined else "")
+    layout = replace(layout, site_column=site_column or "", site_pattern=site_pattern or "")
     names = [name for name in rows if name in scans]
     target = np.array([label_of[name] for name in names])
     if len(set(target.tolist())) < 2:

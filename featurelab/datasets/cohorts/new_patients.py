@@ -11,7 +11,7 @@ import numpy as np
 from featurelab.base.errors import InputError
 from featurelab.base.notes import Exclusion, warn_of
 from featurelab.datasets.cohorts.cohort import Cohort, make_frame
-from featurelab.datasets.cohorts.covariates import PatientSheet, read_covariates
+from featurelab.datasets.cohorts.covariates import PatientSheet, new_sites, read_covariates
 from featurelab.datasets.cohorts.layout import CohortLayout
 from featurelab.datasets.cohorts.matching import match_scans, rows_by_stack, split_channels
 from featurelab.datasets.cohorts.naming import (
@@ -108,7 +108,7 @@ def find_patients(
     if sheet is not None:
         header, lines = read_sheet(sheet, worksheet, notes)
         cells = list(lines)
-    covariates = set(map(fold_text, layout.covariates))
+    covariates = set(map(fold_text, (*layout.covariates, layout.site_column)))
     joined = None
     if sheet is not None and (id_column or not covariates.issuperset(map(fold_text, header))):
         as_trained = fold_text(layout.id_column) in map(fold_text, header)
@@ -136,8 +136,9 @@ def find_patients(
         )
     people = [PatientScans(name, name, each, layout) for name, each in scans.items()]
     frame = make_frame(people, read_covariates(clinical, layout, notes), notes)
+    sites = new_sites(clinical, list(scans), layout)
     warn_of(notes)
-    return Cohort(frame, np.full(len(frame), ""), np.array(list(scans)), layout, notes=notes)
+    return Cohort(frame, np.full(len(frame), ""), np.array(list(scans)), layout, sites, notes=notes)
 
 
 def _owners(

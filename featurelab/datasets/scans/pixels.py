@@ -1,5 +1,6 @@
 """Any image as 8-bit pixels, and its content key."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,9 @@ def read_pixels(image: AnyImage) -> np.ndarray:
     """
     if isinstance(image, np.ndarray):
         return to_uint8(_plane(image))
+    if isinstance(image, ImageRef) and image.channel is not None:
+        pixels = read_pixels(replace(image, channel=None))
+        return pixels if pixels.ndim == 2 else pixels[..., image.channel].copy()
     reference = image if isinstance(image, ImageRef) else None
     path, window = (
         (image.path, image.window) if isinstance(image, ImageRef) else (Path(image), None)
@@ -71,7 +75,7 @@ def image_key(image: AnyImage) -> str:
     key : str
     """
     if isinstance(image, ImageRef):
-        return image.key
+        return image.pixels_key
     if isinstance(image, np.ndarray):
         return content_key(hash_values(_plane(image)))
     source = None if is_tiff(path := Path(image)) else _source(path, None)

@@ -42,6 +42,8 @@ class ImageRef:
         Its own sequence, plane and scaling.
     source : (Assembly, int) or None
         The volume that it is read from, and its place there. A plain picture needs none.
+    channel : int or None
+        The one colour to read, where the colours are sequences. `key` is that of all three.
     """
 
     path: Path
@@ -54,13 +56,19 @@ class ImageRef:
     layout: ScanLayout | None = field(default=None, compare=False)
     reading: Reading | None = field(default=None, compare=False)
     source: tuple[Assembly, int] | None = field(default=None, compare=False)
+    channel: int | None = None
+
+    @property
+    def pixels_key(self) -> str:
+        """`key`, or that of its one channel."""
+        return self.key if self.channel is None else content_key(self.key, self.channel)
 
     def __repr__(self) -> str:
         return f"ImageRef({self.name!r}, group={self.group!r})"
 
     def cache_identity(self) -> tuple[str, str]:
         """Return all that a result can depend on: the pixels and the group."""
-        return self.key, self.group
+        return self.pixels_key, self.group
 
 
 def content_key(digest: str, index: int | None = None, window: Window | None = None) -> str:

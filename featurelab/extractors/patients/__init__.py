@@ -1,0 +1,1 @@
+"""Features of a whole patient, from all their sequences."""

@@ -1,0 +1,1 @@
+"""Hand-crafted features: intensity, texture, shape and position."""
