@@ -30,7 +30,7 @@ def add_pool(graph: Graph, maps: str, stage: int, pool: AttentionPool) -> str:
     def reshape(x: str, *shape: int) -> str:
         return add("Reshape", x, constant([0, *shape], np.int64))
 
-    flat = reshape(named(_as_stored(graph, maps), "map"), channels, -1)
+    flat = reshape(named(as_stored(graph, maps), "map"), channels, -1)
     positions = add("Sub", add("Transpose", flat, perm=[0, 2, 1]), constant(pool.centre))
     scores = add("MatMul", positions, constant((pool.queries * pool.scale).T))
     weights = named(add("Softmax", add("Transpose", scores, perm=[0, 2, 1]), axis=2), "weights")
@@ -41,7 +41,7 @@ def add_pool(graph: Graph, maps: str, stage: int, pool: AttentionPool) -> str:
     return add("Flatten", named(reshape(pooled, n_queries, width), "pooled"))
 
 
-def _as_stored(graph: Graph, maps: str) -> str:
+def as_stored(graph: Graph, maps: str) -> str:
     """Round as the store does, so that an exported model gives the Pipeline's very labels."""
     add, constant = graph.add, graph.constant
     mean = add("GlobalAveragePool", maps)

@@ -103,7 +103,7 @@ def train_head(
         truth = truth + settings.label_smoothing * (np.float32(1 / truth.shape[1]) - truth)
     batches = list(_batches(rows, settings, rng))
     weights = weights / (weights[rows].mean() * len(batches[0]))
-    optimizer = _AdamW(head.parameters, settings.weight_decay)
+    optimizer = AdamW(head.parameters, settings.weight_decay)
 
     def gradients(part: np.ndarray) -> list[np.ndarray]:
         with np.errstate(all="ignore"):
@@ -145,7 +145,7 @@ def _batches(
     yield from order[: n_steps * size].reshape(n_steps, size)
 
 
-class _AdamW:
+class AdamW:
     """Adam with decoupled weight decay. It changes the parameters in place."""
 
     def __init__(self, parameters: list[np.ndarray], decay: float) -> None:

@@ -22,7 +22,7 @@ from featurelab.datasets.cohorts.scans import PatientScans
 from featurelab.extractors.attention.averages import MapAverages
 from featurelab.extractors.attention.maps import MapExtraction, StoredMaps
 from featurelab.extractors.attention.pooling import AttentionPool
-from featurelab.extractors.attention.training import Head, _AdamW
+from featurelab.extractors.attention.training import AdamW, Head
 from featurelab.extractors.patients.bags import (
     TOGETHER,
     as_record,
@@ -273,7 +273,7 @@ def _train(
     n_features = sum(pool.n_features for pool in every)
     weights = rng.normal(0, 0.5 / np.sqrt(n_features), (n_features, n_scores)).astype(np.float32)
     head = Head(every, weights, np.zeros(n_scores, np.float32))
-    optimizer = _AdamW(head.parameters, _WEIGHT_DECAY)
+    optimizer = AdamW(head.parameters, _WEIGHT_DECAY)
     n_steps = max(_LEAST_STEPS, epochs * count // _BATCH)
     passes = range(math.ceil(n_steps * _BATCH / count))
     order = np.concatenate([rng.permutation(count) for _ in passes])[: n_steps * _BATCH]
@@ -299,6 +299,6 @@ class _RoundedMaps(MapExtraction):
         return [math.prod(block.shape) for block in self.blocks]
 
     def add_features(self, graph: Any, maps: str, index: int) -> str:
-        from featurelab.extractors.attention.graph import _as_stored
+        from featurelab.extractors.attention.graph import as_stored
 
-        return graph.add("Flatten", _as_stored(graph, maps))
+        return graph.add("Flatten", as_stored(graph, maps))
