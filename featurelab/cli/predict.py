@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from featurelab.export.predictions import CsvRows
     from featurelab.export.predictor import Predictor
 
+_FEW_FILES = 16
+
 
 @options.scan_options(*options.PATIENTS, *options.READING)
 def predict(
@@ -37,9 +39,17 @@ def predict(
 ) -> None:
     """Label scans, or a table's rows. Prints CSV: name, predicted, each class's probability."""
     from featurelab.base.spreadsheet import write_rows
-    from featurelab.export.predictor import load_model
+    from featurelab.export.model_file import read_model
+    from featurelab.export.predictor import Predictor
 
-    predictor = load_model(model, jobs, sys.stderr.isatty(), refuse_unfamiliar=not label_unfamiliar)
+    few = len(paths) <= _FEW_FILES and all(path.is_file() for path in paths)
+    predictor = Predictor(
+        *read_model(model),
+        jobs,
+        sys.stderr.isatty(),
+        refuse_unfamiliar=not label_unfamiliar,
+        quick_start=few,
+    )
     if predictor.preprocessing:
         if transpose:
             raise InputError(f"--transpose is for tables, and {model} was fitted to images.")

@@ -24,7 +24,7 @@ def read_model(path: str | Path) -> tuple[bytes, str]:
     return path.read_bytes(), str(path)
 
 
-def open_model(content: bytes, name: str) -> tuple[Any, Metadata]:
+def open_model(content: bytes, name: str, quick_start: bool = False) -> tuple[Any, Metadata]:
     """Return a model's session and its metadata, having checked that they agree."""
     if _names_a_file(content):
         raise InputError(
@@ -32,7 +32,7 @@ def open_model(content: bytes, name: str) -> tuple[Any, Metadata]:
             "is read from one file alone; write it anew with export_model."
         )
     try:
-        session = open_session(content, batch=1)
+        session = open_session(content, batch=1, quick_start=quick_start)
         metadata = Metadata.from_json(session.get_modelmeta().custom_metadata_map[KEY])
         tensors = [*session.get_inputs(), *session.get_outputs()]
         if {tensor.name: tensor.shape[1:] for tensor in tensors} != metadata.shapes():

@@ -103,6 +103,8 @@ class Predictor:
         What messages call it.
     n_jobs, verbose, refuse_unfamiliar
         As for `load_model`.
+    quick_start : bool, default=False
+        Open sooner and run a little slower, which pays for a few images.
 
     Attributes
     ----------
@@ -123,9 +125,10 @@ class Predictor:
         verbose: bool = False,
         *,
         refuse_unfamiliar: bool = True,
+        quick_start: bool = False,
     ) -> None:
         self.n_jobs, self.verbose = n_jobs, verbose
-        self._session, self.metadata = open_model(content, name)
+        self._session, self.metadata = open_model(content, name, quick_start)
         self._outputs = [tensor.name for tensor in self._session.get_outputs()]
         self._familiarity = self.metadata.familiarity if refuse_unfamiliar else None
         self.classes_ = np.array(self.metadata.classes)

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 
-def open_session(model: bytes | str | Path, threads: int = 1, batch: int | None = None) -> Any:
+def open_session(
+    model: bytes | str | Path, threads: int = 1, batch: int | None = None, quick_start: bool = False
+) -> Any:
     """Open an ONNX graph on the CPU, with telemetry off.
 
     Parameters
@@ -21,6 +23,9 @@ def open_session(model: bytes | str | Path, threads: int = 1, batch: int | None 
         Threads within one run. Several threads can each run the session at once.
     batch : int, optional
         Fix the dimension named "batch", which lets the runtime plan its memory once.
+    quick_start : bool
+        Leave the weights unpacked. A transformer then opens in half the time, and runs a few per
+        cent slower.
     """
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read when the library loads.
     import onnxruntime
@@ -31,6 +36,7 @@ def open_session(model: bytes | str | Path, threads: int = 1, batch: int | None 
     options.log_severity_level = 4  # Its errors are raised as well as logged.
     # Otherwise it also opens its own format, which no check of ours has looked into.
     options.add_session_config_entry("session.load_model_format", "ONNX")
+    options.add_session_config_entry("session.disable_prepacking", str(int(quick_start)))
     if batch:
         options.add_free_dimension_override_by_name("batch", batch)
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
