@@ -1,7 +1,7 @@
 """The evidence, from pixels alone, that two images are one person's."""
 
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,19 +27,19 @@ class Links(NamedTuple):
     second: np.ndarray
     likeness: np.ndarray
 
-    def where(self, chosen: np.ndarray) -> Self:
+    def where(self, chosen: np.ndarray) -> "Links":
         """Return the links that a mask or an order picks."""
-        return self._make(column[chosen] for column in self)
+        return Links(*(column[chosen] for column in self))
 
-    def followed_by(self, others: "Links") -> Self:
+    def followed_by(self, others: "Links") -> "Links":
         """Return these links and then the others."""
-        return self._make(map(np.concatenate, zip(self, others, strict=True)))
+        return Links(*map(np.concatenate, zip(self, others, strict=True)))
 
-    def both_ways(self) -> Self:
+    def both_ways(self) -> "Links":
         """Return each link from both of its ends."""
         return self.followed_by(Links(self.second, self.first, self.likeness))
 
-    def best_by(self, keys: np.ndarray) -> Self:
+    def best_by(self, keys: np.ndarray) -> "Links":
         """Keep the strongest of the links that share a key."""
         order = np.lexsort((-self.likeness, keys))
         return self.where(order[ranks(keys[order]) == 0])

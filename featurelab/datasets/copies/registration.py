@@ -191,7 +191,8 @@ def _are_copies(fixed: np.ndarray, moving: np.ndarray, warps: np.ndarray) -> np.
     softened = blur(fixed.astype(np.float32), 0.45)  # Interpolation has blurred the other.
     a, b = local_contrast(softened), local_contrast(np.where(in_frame, laid, softened))
     scores = np.einsum("ij,ij->i", unit_rows(a * inside), unit_rows(b * inside))
-    return scores > np.interp(inside.sum(axis=(1, 2)), _PIXELS, _AGREEMENT, left=np.inf)
+    least = np.interp(inside.sum(axis=(1, 2)), _PIXELS, _AGREEMENT, left=np.inf)
+    return np.asarray(scores > least)
 
 
 def _grid(size: int, stride: int) -> np.ndarray:

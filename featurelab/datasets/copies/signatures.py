@@ -1,4 +1,4 @@
-"""The little that is kept of each image, by which its copies are found."""
+"""The little that is kept of each image, by which its copies and relatives are found."""
 
 import numpy as np
 from PIL import Image
@@ -13,4 +13,4 @@ def signature(pixels: np.ndarray) -> np.void:
     """Return the `SIGNATURE` record of grey or colour uint8 pixels."""
     grey = Image.fromarray(pixels).convert("L")
     thumbnail = grey.resize((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BILINEAR)
-    return np.array((np.asarray(thumbnail),), SIGNATURE)[()]
+    return np.array([(np.asarray(thumbnail),)], SIGNATURE)[0]
