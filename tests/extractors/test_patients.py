@@ -130,7 +130,7 @@ def test_attention_finds_a_spot_from_the_patients_labels(spotted, network):
     bags = (slices_of(patient, "red+green+blue") for patient in spotted.X["scans"])
     plain = [averages.transform(bag).mean(axis=0).tolist() for bag in bags]
     score = auc(make_pipeline(extractor, classifier()), spotted.X, spotted.target)
-    assert score > max(0.85, auc(classifier(), plain, spotted.target))
+    assert score > 0.1 + auc(classifier(), plain, spotted.target)
 
 
 def test_attention_is_one_softmax_over_all_slices(spotted, network):
