@@ -33,18 +33,16 @@ def in_layout(X: Any, layout: ScanLayout | None) -> list[Any]:
     if not scans:
         return images
     # The caller has chosen the slices. All at once, so that a series is read only once.
-    found, slices = (
-        find_images(scans.values(), layout=replace(layout, slices="")),
-        defaultdict(list),
-    )
+    found = find_images(scans.values(), layout=replace(layout, slices=""))
+    slices = defaultdict(list)
     for reference in found.images:
         slices[reference.path].append(reference)
     for row, path in scans.items():
-        if len(slices[path]) != 1:
+        if len(inside := slices[path.absolute()]) != 1:
             advice = "list them with find_images(paths, layout=model.layout) first."
-            count = f"{path} holds {len(slices[path])} slices for this model; {advice}"
+            count = f"{path} holds {len(inside)} slices for this model; {advice}"
             raise InputError(" ".join([count, *found.notes]))
-        images[row] = slices[path][0]
+        images[row] = inside[0]
     return images
 
 

@@ -60,10 +60,12 @@ def test_another_sequence_is_refused_unless_asked_for(tmp_path):
     assert len(predict(model, other, "--series", "t1")) == 1 + 6
 
 
-def test_a_slice_alone_is_read_as_in_its_series(tmp_path):
+def test_a_slice_alone_is_read_as_in_its_series(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     data, pipeline, model = trained(tmp_path, "dicom")
     ends = data.images[[0, 5, 11]]
     expected, paths = pipeline.predict_proba(ends), [image.path for image in ends]
+    paths[0] = str(paths[0].relative_to(tmp_path))
     np.testing.assert_allclose(load_model(model).predict_proba(paths), expected, atol=1e-3)
     _, row = predict(model, paths[1])
     np.testing.assert_allclose(np.array(row[2:-1], dtype=float), expected[1], atol=1e-3)
