@@ -17,11 +17,18 @@ OUTPUT = "probabilities"
 VALUE = "value"
 DECISION = "decision"
 NOVELTY = "novelty"
+#: The column beside a cohort's covariates from which a harmonised model reads the site.
+SITE = "(site)"
 
 
 def image_input(index: int) -> str:
     """Name the graph's input for one entry of `Metadata.preprocessing`."""
     return f"pixels_{index}"
+
+
+def network_key(index: int) -> str:
+    """Name the entry that holds, in base64, the network of one of `CohortFacts.extractors`."""
+    return f"{KEY}.network.{index}"
 
 
 def is_blank(pixels: NDArray) -> bool:
@@ -49,8 +56,32 @@ class Familiarity:
 
 
 @dataclass(frozen=True)
+class CohortFacts:
+    """How a model for patients makes its graph's input: covariates, and then features.
+
+    Attributes
+    ----------
+    layout : dict
+        The fields of the training cohort's `CohortLayout`.
+    covariates : list of str
+        The columns of `Cohort.X` that the graph takes.
+    extractors : list of dict
+        Each one's `settings`, and the `columns` of its features that the graph takes.
+    positive : label or None
+    threshold : float or None
+        Of two classes, the one that is looked for, and the probability from which it is the answer.
+    """
+
+    layout: dict[str, Any]
+    covariates: list[str]
+    extractors: list[dict[str, Any]]
+    positive: Any = None
+    threshold: float | None = None
+
+
+@dataclass(frozen=True)
 class Metadata:
-    """A model takes images if it lists any preprocessing, and otherwise a table.
+    """A model takes images if it lists any preprocessing, patients if a cohort, or else a table.
 
     Attributes
     ----------
@@ -79,6 +110,7 @@ class Metadata:
     calibration : Calibration
     patient_rule : PatientRule
     familiarity : Familiarity or None
+    cohort : CohortFacts or None
     format_version : int
     """
 
@@ -97,6 +129,7 @@ class Metadata:
     calibration: Calibration = field(default_factory=Calibration)
     patient_rule: PatientRule = field(default_factory=PatientRule)
     familiarity: Familiarity | None = None
+    cohort: CohortFacts | None = None
     format_version: int = FORMAT_VERSION
 
     @property
@@ -134,4 +167,5 @@ class Metadata:
         fields["calibration"] = Calibration(**fields["calibration"])
         fields["patient_rule"] = PatientRule(**fields["patient_rule"])
         fields["familiarity"] = fields["familiarity"] and Familiarity(**fields["familiarity"])
+        fields["cohort"] = fields.get("cohort") and CohortFacts(**fields["cohort"])
         return cls(**fields)

@@ -1,11 +1,12 @@
 """The one reader of model files. It runs no code from a file, and reads no other file."""
 
 import re
+from base64 import b64decode
 from pathlib import Path
 from typing import Any
 
 from featurelab.base.errors import InputError
-from featurelab.export.metadata import FORMAT_VERSION, KEY, Metadata
+from featurelab.export.metadata import FORMAT_VERSION, KEY, Metadata, network_key
 from featurelab.extractors.runtimes.onnx import open_session
 
 _MAX_BYTES = 2**31  # Protobuf's own limit.
@@ -26,11 +27,7 @@ def read_model(path: str | Path) -> tuple[bytes, str]:
 
 def open_model(content: bytes, name: str, quick_start: bool = False) -> tuple[Any, Metadata]:
     """Return a model's session and its metadata, having checked that they agree."""
-    if _names_a_file(content):
-        raise InputError(
-            f"{name} keeps weights in another file (ONNX external data), and a featurelab model "
-            "is read from one file alone; write it anew with export_model."
-        )
+    _check_whole(content, name)
     try:
         session = open_session(content, batch=1, quick_start=quick_start)
         metadata = Metadata.from_json(session.get_modelmeta().custom_metadata_map[KEY])
@@ -47,6 +44,26 @@ def open_model(content: bytes, name: str, quick_start: bool = False) -> tuple[An
     except Exception as error:  # ONNX Runtime's errors share no narrower base.
         raise damaged(name) from error
     return session, metadata
+
+
+def inner_networks(session: Any, count: int, name: str) -> list[bytes | None]:
+    """Return the network, if any, of each of a cohort model's extractors, checked as a model is."""
+    entries = session.get_modelmeta().custom_metadata_map
+    try:
+        networks = [b64decode(entries.get(network_key(index), "")) for index in range(count)]
+    except ValueError as error:
+        raise damaged(name) from error
+    for network in networks:
+        _check_whole(network, name)
+    return [network or None for network in networks]
+
+
+def _check_whole(content: bytes, name: str) -> None:
+    if _names_a_file(content):
+        raise InputError(
+            f"{name} keeps weights in another file (ONNX external data), and a featurelab model "
+            "is read from one file alone; write it anew with export_model."
+        )
 
 
 def damaged(name: str) -> InputError:

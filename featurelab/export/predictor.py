@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,12 +18,18 @@ from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.export.contract.patients import members
 from featurelab.export.image_input import in_layout
 from featurelab.export.metadata import DECISION, NOVELTY, TABLE_INPUT, image_input, is_blank
-from featurelab.export.model_file import damaged, open_model, read_model
+from featurelab.export.model_file import damaged, inner_networks, open_model, read_model
 from featurelab.export.table_input import TableInput
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from featurelab.export.cohort_input import CohortInput
 
 OK = "ok"
 BLANK = "blank image"
 UNFAMILIAR = "unlike the training images"
+NO_FEATURES = "no usable scan or mask"
 
 _BLOCK_ROWS = 128  # An SVM's kernel for so many rows stays in a core's cache.
 
@@ -41,7 +47,7 @@ class Answers:
         Classes, or a regression's values. They are filled in whatever the status.
     probabilities : ndarray of shape (n_samples, n_classes), or None for a regression
     status : ndarray of str
-        "ok", "blank image" or "unlike the training images".
+        "ok", "blank image", "unlike the training images" or "no usable scan or mask".
     """
 
     predictions: NDArray
@@ -114,6 +120,8 @@ class Predictor:
         Empty if the model takes a table.
     layout : ScanLayout or None
         The series, slices, plane and scaling of the training scans, if they are known.
+    cohort_layout : CohortLayout or None
+        The sequences, mask and covariates that it asks of a patient, if it takes patients.
     metadata : Metadata
     """
 
@@ -138,6 +146,20 @@ class Predictor:
                 None if (saved := self.metadata.layout) is None else ScanLayout.from_dict(saved)
             )
         except (TypeError, ValueError) as error:
+            raise damaged(name) from error
+        self._refuses, self._cohort = refuse_unfamiliar, self._open_cohort(name)
+        self.cohort_layout = self._cohort.layout if self._cohort else None
+
+    def _open_cohort(self, name: str) -> "CohortInput | None":
+        if not (facts := self.metadata.cohort):
+            return None
+        from featurelab.export.cohort_input import CohortInput
+
+        try:
+            return CohortInput(facts, inner_networks(self._session, len(facts.extractors), name))
+        except (InputError, ImportError, MemoryError):
+            raise
+        except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise damaged(name) from error
 
     def predict(self, X: Any) -> NDArray:
@@ -184,7 +206,11 @@ class Predictor:
         X : sequence of images, or table
             Image references, paths or pixel arrays. Or a dense or sparse array with all the
             columns that the pipeline was fitted to; a DataFrame needs only those in use, by name.
+            A model for patients takes a `Cohort`, its `X`, or folders.
         """
+        usable = None
+        if self._cohort:
+            X, usable = self._cohort.table(X)
         if self.preprocessing:
             values, codes, status = self._map(self._run_image, in_layout(X, self.layout))
         else:
@@ -193,9 +219,37 @@ class Predictor:
                 lambda start: self._run({TABLE_INPUT: table.block(start, _BLOCK_ROWS)}),
                 range(0, len(table), _BLOCK_ROWS),
             )
+        if usable is not None and self._refuses:
+            status = np.where(usable, status, NO_FEATURES)
         if not self.metadata.classes:
             return Answers(values[:, 0], None, status)
         return Answers(self.classes_[codes], self.metadata.calibration.apply(values), status)
+
+    def predict_cohort(self, paths: Any, labels: Any = None, **reading: Any) -> "DataFrame":
+        """Return one row for each new patient, from a model that was fitted to a cohort.
+
+        Parameters
+        ----------
+        paths : str, Path, list of them, or Cohort
+            A patient's folder, or a folder of patients.
+        labels : str, Path or DataFrame, optional
+            The sheet of their covariates.
+        **reading
+            Further arguments of `find_patients`.
+
+        Returns
+        -------
+        DataFrame
+            `patient`, `predicted`, a `p_CLASS` for each class, and for two classes the `positive`
+            one and its `threshold`. Then `missing`, which names each absent sequence, mask and
+            covariate, and `status`. A patient without a usable scan or mask gets no answer.
+        """
+        from featurelab.export.cohort_answers import cohort_frame
+
+        if not self._cohort:
+            raise InputError("This model wasn't fitted to a cohort; use predict.")
+        cohort = self._cohort.find(paths, labels, **reading)
+        return cohort_frame(self.metadata, cohort, self.answer(cohort))
 
     def answer_patients(self, answers: Answers, patients: ArrayLike) -> tuple[list[Any], Answers]:
         """Join each patient's images by the model's rule.
@@ -271,7 +325,10 @@ class Predictor:
 
 
 def _warn_of_refusals(answers: Answers) -> bool:
-    if count := int((~answers.accepted).sum()):
+    if (count := int((~answers.accepted).sum())) and NO_FEATURES in answers.status:
+        message = f"{count:,} patient(s) have {NO_FEATURES}, and get no label."
+        warnings.warn(message, FeaturelabWarning, stacklevel=3)
+    elif count:
         warnings.warn(
             f"{count:,} of {len(answers.status):,} image(s) are blank or unlike the training "
             "images, and get no label. The model's `answer` tells which; to label them all the "

@@ -13,6 +13,7 @@ from featurelab.base.atomic import atomic_file
 from featurelab.base.errors import FeaturelabWarning, InputError
 from featurelab.base.graph import Graph
 from featurelab.base.pipelines import pipeline_steps
+from featurelab.export.cohort_writer import with_cohort
 from featurelab.export.contract.assessment import assess_validation
 from featurelab.export.contract.familiarity import add_novelty
 from featurelab.export.contract.patients import PatientRule, members
@@ -22,7 +23,7 @@ from featurelab.export.metadata import DECISION, KEY, NOVELTY, Familiarity, Meta
 from featurelab.export.predictor import Predictor
 
 if TYPE_CHECKING:
-    from featurelab.datasets import ImageSet, Table
+    from featurelab.datasets import Cohort, ImageSet, Table
     from featurelab.evaluation import Evaluation
 
 
@@ -30,7 +31,7 @@ def export_model(
     pipeline: Any,
     path: str | Path,
     validation: "Evaluation | None" = None,
-    data: "ImageSet | Table | None" = None,
+    data: "ImageSet | Table | Cohort | None" = None,
     *,
     refuse_unfamiliar: bool = True,
 ) -> Path:
@@ -42,16 +43,17 @@ def export_model(
     Parameters
     ----------
     pipeline : estimator
-        From images or from a table. A fitted search exports its best estimator.
+        From images, a cohort or a table. A fitted search exports its best estimator.
     path : str or Path
         Replaced only once the new file is complete.
     validation : Evaluation, optional
         What `evaluate` returned for this pipeline. The model's probabilities are calibrated on it,
         which changes no label, and the rule for a patient's answer is chosen on it. By default
         the probabilities are the pipeline's own.
-    data : ImageSet or Table, optional
+    data : ImageSet, Table or Cohort, optional
         What the pipeline was fitted to. An ImageSet tells the patients. A Table tells the columns'
-        names, text categories and missing-value codes, which `featurelab predict` needs.
+        names, text categories and missing-value codes, which `featurelab predict` needs. A Cohort
+        tells the positive class.
     refuse_unfamiliar : bool, default=True
         Learn what the training images look like, so that the model gives no label to others. That
         reads up to 600 of them again: from `data`, or else those that the extractor remembers.
@@ -92,7 +94,7 @@ def export_model(
 def model_content(
     pipeline: Any,
     validation: "Evaluation | None" = None,
-    data: "ImageSet | Table | None" = None,
+    data: "ImageSet | Table | Cohort | None" = None,
     *,
     refuse_unfamiliar: bool = True,
 ) -> bytes:
@@ -107,8 +109,10 @@ def model_content(
         wanted = "ImageSet" if inputs.extractors else "Table"
         raise InputError(f"data is a {type(data).__name__}; give the {wanted} that was fitted to.")
     metadata = _with_validation(metadata, validation, data)
-    novelty = None
-    if not inputs.extractors:
+    novelty, networks = None, dict[str, str]()
+    if inputs.patient_extractors:
+        metadata, networks = with_cohort(metadata, inputs, last, data)
+    elif not inputs.extractors:
         metadata = _with_table(metadata, inputs, data)
     elif refuse_unfamiliar:
         novelty, familiarity = _learn_images(inputs, data)
@@ -121,7 +125,7 @@ def model_content(
         if tensor:
             graph.output(name, tensor, metadata.shapes()[name])
     model = graph.finish()
-    onnx.helper.set_model_props(model, {KEY: metadata.to_json()})
+    onnx.helper.set_model_props(model, {KEY: metadata.to_json(), **networks})
     return model.SerializeToString()
 
 
@@ -148,7 +152,7 @@ def _with_validation(metadata: Metadata, validation: "Evaluation | None", data: 
 
 def _with_table(metadata: Metadata, inputs: ModelInputs, table: Any) -> Metadata:
     names, used = inputs.feature_names, inputs.used.tolist()
-    if table is not None:
+    if hasattr(table, "feature_names"):  # A model of a cohort's covariates alone needs no more.
         given = list(map(str, table.feature_names))
         if len(given) != inputs.n_features or given != (names or given):
             raise InputError(

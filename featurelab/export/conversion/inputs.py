@@ -15,6 +15,9 @@ from featurelab.export.conversion.features import PendingFeatures, gather
 from featurelab.export.conversion.stock import refusal
 from featurelab.export.metadata import TABLE_INPUT, image_input
 
+# The raw columns of patients' features start here, beyond those of any frame of covariates.
+_PATIENT_COLUMNS = 2**24
+
 
 @dataclass(frozen=True)
 class _Request:
@@ -30,6 +33,9 @@ class ModelInputs:
     ----------
     extractors : list of (extractor, range)
         Each with the raw columns that it gives. Empty for a pipeline that takes a table.
+    patient_extractors : list of (extractor, range)
+        The same for those that read a patient's scans. They run before the graph, which takes
+        their features as further columns of its table.
     n_features, feature_names : int, and list of str or None
         The columns of that table.
     texts : dict of int to list of str
@@ -45,6 +51,7 @@ class ModelInputs:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.extractors: list[tuple[Any, range]] = []
+        self.patient_extractors: list[tuple[Any, range]] = []
         self.n_features = 0
         self.feature_names: list[str] | None = None
         self.texts: dict[int, list[str]] = defaultdict(list)
@@ -67,13 +74,22 @@ class ModelInputs:
         seen = set(map(id, self.examples))
         self.examples += [image for image in extractor.examples_ if id(image) not in seen]
         for known, span in self.extractors:
-            frozen = not known.learns and not extractor.learns
-            if known is extractor or (frozen and known.provenance() == extractor.provenance()):
+            if _alike(known, extractor):
                 return self._columns(span, np.float32)
         start = self.extractors[-1][1].stop if self.extractors else 0
         span = range(start, start + len(extractor.get_feature_names_out()))
         self.extractors.append((extractor, span))
         return self._columns(span, np.float32)
+
+    def of_patients(self, extractor: Any) -> PendingFeatures:
+        """Return the columns of an extractor that was fitted to a cohort."""
+        known = self.patient_extractors
+        span = next((span for other, span in known if _alike(other, extractor)), None)
+        if span is None:
+            start = known[-1][1].stop if known else _PATIENT_COLUMNS
+            span = range(start, start + len(extractor.get_feature_names_out()))
+            known.append((extractor, span))
+        return self._columns(span, np.float64)
 
     def table_column(self, features: PendingFeatures, position: int) -> int | None:
         """Return the table's column that a feature is, but for filled gaps; else None."""
@@ -140,3 +156,8 @@ class ModelInputs:
     def _request(self, columns: NDArray, filled: NDArray) -> str:
         self._requests.append(_Request(f"columns_{len(self._requests)}", columns, filled))
         return self._requests[-1].tensor
+
+
+def _alike(first: Any, second: Any) -> bool:
+    frozen = not first.learns and not second.learns
+    return first is second or (frozen and first.provenance() == second.provenance())

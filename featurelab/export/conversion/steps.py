@@ -1,7 +1,7 @@
 """Each transformer, as what it does to the columns before it."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,14 @@ from featurelab.selectors.fusion import SerialFusion
 _ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
 
 
+@runtime_checkable
+class WritesFeatures(Protocol):
+    """A transformer that adds its own nodes, and so needs no line in this module."""
+
+    def onnx_features(self, features: PendingFeatures) -> PendingFeatures:
+        """Return what it makes of the columns before it."""
+
+
 def follow(
     steps: Steps, features: PendingFeatures | None, inputs: ModelInputs
 ) -> PendingFeatures | None:
@@ -36,7 +44,11 @@ def follow(
         if type(step) is preprocessing.FunctionTransformer and step.func is None:
             continue
         check_fitted(name, step)
-        if isinstance(step, Extractor):
+        if isinstance(step, Extractor) and getattr(step, "cohort_layout_", None):
+            features = inputs.of_patients(step)
+        elif isinstance(step, Extractor):
+            if not hasattr(step, "onnx_graph"):
+                raise refusal(name, step, "it exports only when it is fitted to a cohort")
             if features:
                 raise refusal(name, step, "an extractor must take the pipeline's own input")
             features = inputs.extracted(step)
@@ -60,6 +72,8 @@ def _transform(
 ) -> PendingFeatures:
     if isinstance(step, SelectorMixin):
         return features.take(step.get_support())
+    if isinstance(step, WritesFeatures):
+        return step.onnx_features(features)
     kind = type(step)  # Not isinstance: a subclass may compute something else.
     if kind is ColumnTransformer:
         return _by_column(name, step, features, inputs)
