@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, echo
 
 from featurelab.base.errors import InputError
-from featurelab.cli import options
+from featurelab.cli import cohorts, options
 from featurelab.datasets.scans.options import ScanOptions
 
 if TYPE_CHECKING:
@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 _FEW_FILES = 16
 
 
-@options.scan_options(*options.PATIENTS, *options.READING)
+@options.scan_options(*options.PATIENTS, *options.READING, "masks")
 def predict(
     model: Annotated[Path, Argument(metavar="MODEL", help="A model.onnx, or a study's folder.")],
     paths: Annotated[
-        list[Path], Argument(metavar="PATH...", help="Scans, folders of them, or one table.")
+        list[Path], Argument(metavar="PATH...", help="Scans, patients, folders, or a table.")
     ],
     per_patient: Annotated[
         bool, Option("--per-patient", help="One row a patient, by the rule that the model saved.")
@@ -37,7 +37,7 @@ def predict(
     *,
     scans: ScanOptions,
 ) -> None:
-    """Label scans, or a table's rows. Prints CSV: name, predicted, each class's probability."""
+    """Label scans, patients or a table's rows. Prints CSV: name, predicted, probabilities."""
     from featurelab.base.spreadsheet import write_rows
     from featurelab.export.model_file import read_model
     from featurelab.export.predictor import Predictor
@@ -50,7 +50,9 @@ def predict(
         refuse_unfamiliar=not label_unfamiliar,
         quick_start=few,
     )
-    if predictor.preprocessing:
+    if predictor.cohort_layout:
+        rows = _of_cohort(predictor, paths, scans, transpose)
+    elif predictor.preprocessing:
         if transpose:
             raise InputError(f"--transpose is for tables, and {model} was fitted to images.")
         rows = _of_scans(predictor, paths, scans, per_patient)
@@ -90,6 +92,34 @@ def _of_scans(
     if per_patient:
         return patient_rows(predictor, found, answers)
     return answer_rows(predictor, "file", found.files.tolist(), answers)
+
+
+def _of_cohort(
+    predictor: "Predictor", paths: list[Path], scans: ScanOptions, transpose: bool
+) -> "CsvRows":
+    from featurelab.datasets import find_patients
+    from featurelab.export.cohort_answers import cohort_rows
+
+    unwanted = {name: getattr(scans, name) for name in ("patient_column", "series", "slices")}
+    unwanted |= {"patients": scans.patients != "auto", "transpose": transpose}
+    cohorts.refuse(unwanted, "doesn't apply to a model for patients; leave it out")
+    assert predictor.cohort_layout
+    sheet = scans.labels
+    if sheet is None and len(paths) == 1 and paths[0].is_dir():
+        sheet = scans.sheet_for(paths[0])
+    reading = ("id_column", "patient_pattern", "masks", "skip_unreadable")
+    cohort = find_patients(
+        paths,
+        predictor.cohort_layout,
+        sheet,
+        worksheet=scans.sheet,
+        **{name: getattr(scans, name) for name in reading},
+    )
+    options.print_notes(cohort.notes)
+    table = predictor.predict_cohort(cohort)
+    if refused := int(table["predicted"].isna().sum()):
+        echo(f"{refused:,} patient(s) have no usable scan or mask, and get no answer.", err=True)
+    return cohort_rows(table)
 
 
 def _of_table(predictor: "Predictor", path: Path, scans: ScanOptions, transpose: bool) -> "CsvRows":

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, echo
 
+from featurelab.base.checks import check_choice
 from featurelab.base.errors import InputError
-from featurelab.cli import options
+from featurelab.cli import cohorts, options
 from featurelab.cli.selection import Permutations, Sensitivity
 from featurelab.datasets.scans.options import ScanOptions
 
@@ -19,7 +20,10 @@ if TYPE_CHECKING:
 def run(
     data: options.Data,
     out: Annotated[Path, Option(metavar="DIR", help="New folder, or this study's to resume it.")],
-    recipe: Annotated[str, Option(metavar="NAME|FILE.toml", help="See `recipe`.")] = "default",
+    recipe: Annotated[
+        str | None,
+        Option(metavar="NAME|FILE.toml", help="See `recipe`. Default: default, or cohort."),
+    ] = None,
     full: Annotated[bool, Option("--full", help="The paper's schedule, not the quick.")] = False,
     tables: Annotated[bool, Option("--tables", help="Also run the recipe's tables.")] = False,
     backbone: Annotated[str | None, Option(help="Other network(s), with commas between.")] = None,
@@ -32,7 +36,9 @@ def run(
     positive: Annotated[str | None, Option(metavar="CLASS", help="The positive class.")] = None,
     sensitivity: Sensitivity = None,
     permutations: Permutations = None,
-    folds: Annotated[str | None, Option(metavar="N|given", help="Folds to validate on.")] = None,
+    folds: Annotated[
+        str | None, Option(metavar="N|given|site", help="Folds to validate on.")
+    ] = None,
     holdout: Annotated[float | None, Option(help="Hold out this share, as in 0.2.")] = None,
     repeats: Annotated[int | None, Option(help="Repeat with this many seeds.")] = None,
     seed: Annotated[int | None, Option(help="The first seed.")] = None,
@@ -44,12 +50,23 @@ def run(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Dask scheduler.")] = None,
     weights: Annotated[Path | None, Option(help="Weights file or folder; no download.")] = None,
     store: options.Store = None,
+    unit: cohorts.Unit = None,
+    covariates: cohorts.Covariates = None,
+    categorical: cohorts.Categorical = None,
+    site_column: cohorts.SiteColumn = None,
+    site_pattern: cohorts.SitePattern = None,
+    sequences: cohorts.Sequences = None,
+    channels: cohorts.Channels = None,
+    use_masks: cohorts.UseMasks = None,
+    harmonise: cohorts.Harmonise = False,
+    keep_covariates: cohorts.KeepCovariates = False,
     *,
     scans: ScanOptions,
 ) -> None:
     """Extract, select, classify and report, with patients kept together. Run again to resume."""
     from featurelab.base.cache.locations import default_store
     from featurelab.evaluation.parallel import cluster
+    from featurelab.studies.cohorts.study import CohortStudy
     from featurelab.studies.folders import check_folder
     from featurelab.studies.recipes.recipe import load_recipe, parse_change
     from featurelab.studies.run.estimate import in_words
@@ -72,14 +89,46 @@ def run(
             "permutations": permutations,
         },
     }
-    plan = load_recipe(recipe, full)
+    check_choice("unit", unit or "image", ("image", "patient"))
+    plan = load_recipe(recipe or ("cohort" if unit == "patient" else "default"), full)
+    plan.check_unit(unit or plan.unit)
+    patients = cohorts.CohortOptions(
+        covariates, categorical, site_column, site_pattern, sequences, channels, use_masks
+    )
+    if plan.unit == "patient":
+        unwanted = {"tables": tables, "estimate": estimate, "by_image": by_image}
+        unwanted |= {"slices": bool(scans.slices), "scaling": scans.scaling != "auto"}
+        cohorts.refuse(unwanted, "doesn't apply with one row a patient; leave it out")
+        if folds in ("site", "given") and repeats not in (None, 1):
+            raise InputError(f"--folds {folds} splits in one way only; leave out --repeats.")
+        del asked["evaluation"]["by_image"]
+        asked["cohort"] = {"harmonise": harmonise or None}
+    else:
+        flags = {"harmonise": harmonise, "keep_covariates": keep_covariates}
+        given = dict.fromkeys(patients.given(), True) | flags
+        cohorts.refuse(given, "is for studies with one row a patient; add --unit patient")
     for table, values in asked.items():
-        plan = plan.change({table: {k: v for k, v in values.items() if v is not None}})
+        if changed := {key: value for key, value in values.items() if value is not None}:
+            plan = plan.change({table: changed})
     plan = plan.change({}, *map(parse_change, changes or ()))
-    check_networks(plan, weights)  # Before the images, which may take minutes to load.
+    if keep_covariates and plan["selection"]:
+        plan = plan.change({"selection": {"keep_covariates": True}})
+    if plan["network"].get("backbone"):
+        check_networks(plan, weights)  # Before the images, which may take minutes to load.
 
-    store = (store or default_store()).absolute()  # Workers have other working folders.
+    # Workers have other working folders.
+    store, weights = (store or default_store()).absolute(), weights and weights.absolute()
     with cluster(scheduler):
+        if plan.unit == "patient":
+            cohort, others = cohorts.load(data, scans, patients, positive, store), None
+            if test:
+                reading = replace(scans.for_blind_set(test, test_labels), task=cohort.task)
+                others = cohorts.load(
+                    test, reading, patients.for_blind_set(cohort), positive, store
+                )
+            job = CohortStudy(cohort, plan, test=others, store=store, weights=weights, verbose=True)
+            cohorts.print_outcome(job.run(out), out)
+            return
         found, blind = options.load(data, scans, store, verbose=True), None
         if test:
             blind = options.load(
@@ -96,7 +145,7 @@ def run(
             positive=positive,
             tables=tables,
             store=store,
-            weights=weights and weights.absolute(),
+            weights=weights,
             verbose=True,
         )
         if estimate:

@@ -1,3 +1,8 @@
+from .cohorts.harmonising import SiteHarmoniser as SiteHarmoniser
+from .cohorts.outcome import CohortOutcome as CohortOutcome
+from .cohorts.protocol import with_sites as with_sites
+from .cohorts.steps import BlockScaler as BlockScaler
+from .cohorts.study import CohortStudy as CohortStudy
 from .recipes.files import RECIPES as RECIPES
 from .recipes.recipe import Recipe as Recipe
 from .recipes.recipe import load_recipe as load_recipe

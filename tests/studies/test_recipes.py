@@ -37,7 +37,7 @@ def tiny_backbones(monkeypatch, tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize("name", sorted(set(RECIPES) - {"fast"}))
+@pytest.mark.parametrize("name", sorted(set(RECIPES) - {"fast", "cohort"}))
 def test_shuffled_patients_and_copies_give_chance(name, meaningless, tiny_backbones, tmp_path):
     outcome = Study(meaningless, shrink(load_recipe(name))).run(tmp_path)
     assert outcome.results.accuracy.between(0.25, 0.75).all()
@@ -61,7 +61,7 @@ def test_each_schedule_and_row_is_a_pipeline_and_survives_saving(name, full, tmp
     (tmp_path / "saved.toml").write_text(recipe.to_toml(), encoding="utf-8")
     assert load_recipe(tmp_path / "saved.toml").settings == recipe.settings
     for each in [recipe, *recipe.variants().values()]:
-        if each.backbones != ["lenet5"]:
+        if each.unit == "image" and each.backbones != ["lenet5"]:
             assert clone(each.pipeline()).steps[0][0] == "network"
 
 

@@ -15,10 +15,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from featurelab import evaluation
-from featurelab.base.errors import InputError
 from featurelab.base.pipelines import Steps
 from featurelab.base.tasks import Task
 from featurelab.classifiers import make_classifier
+from featurelab.evaluation.controls import control
 from featurelab.extractors import AttentionExtractor, CNNExtractor, FineTunedCNN
 from featurelab.extractors.training.branches import SMALL_CNN
 from featurelab.selectors import SELECTORS, SerialFusion
@@ -27,6 +27,8 @@ from featurelab.studies.recipes.lenet import LENET, lenet5
 from featurelab.studies.recipes.schema import HEAD, as_list
 
 Settings = Mapping[str, Any]
+
+_RANKED_FEATURES = 20
 
 
 class NetworkOptions(TypedDict, total=False):
@@ -69,14 +71,9 @@ class FittingPCA(TransformerMixin, BaseEstimator):
 
 def make_steps(settings: Settings, options: NetworkOptions, task: Task) -> Steps:
     """Return the recommended pipeline's steps. `options` go to each network."""
-    if task == "regression" and "training" in settings:
-        raise InputError(
-            "The target is a quantity, and a recipe with [training] only classifies. Use the "
-            "default recipe, or add --task classification if the numbers are codes for classes."
-        )
     steps = [("network", _network(settings, options))]
     if "selection" in settings:
-        steps.append(("selection", _selection(settings)))
+        steps.append(("selection", make_selection(settings)))
     if "pca" in settings:
         steps += [("scale", StandardScaler()), ("pca", FittingPCA(settings["pca"]["components"]))]
     recommended = settings["classifiers"]["recommended"]
@@ -168,9 +165,17 @@ def _network(settings: Settings, options: NetworkOptions) -> Any:
     )
 
 
-def _selection(settings: Settings) -> Any:
+def make_selection(settings: Settings) -> Any:
+    """Return the recipe's selector, or the fusion of its selectors."""
     parameters = dict(settings["selection"])
     methods, unique = parameters.pop("methods"), parameters.pop("unique", True)
     parameters.pop("controls", None)
+    parameters.pop("keep_covariates", None)
     seed = settings["evaluation"]["seed"]
-    return fuse([(m, SELECTORS[m](random_state=seed, **parameters)) for m in methods], unique)
+
+    def selector(method: str) -> Any:
+        if method in SELECTORS:
+            return SELECTORS[method](random_state=seed, **parameters)
+        return control(method, parameters.get("max_features", _RANKED_FEATURES), seed)
+
+    return fuse([(method, selector(method)) for method in methods], unique)

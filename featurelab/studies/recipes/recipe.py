@@ -8,18 +8,25 @@ from dataclasses import dataclass
 from functools import reduce
 from importlib.metadata import distributions
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import tomli_w
 from sklearn.pipeline import Pipeline
 
 from featurelab.base.errors import InputError
 from featurelab.base.tasks import Task
+from featurelab.studies.recipes.cohort import assemble, make_extractors
 from featurelab.studies.recipes.files import recipe_text
-from featurelab.studies.recipes.pipelines import attends, make_steps
-from featurelab.studies.recipes.schema import as_list, check_settings
+from featurelab.studies.recipes.pipelines import NetworkOptions, attends, make_steps
+from featurelab.studies.recipes.schema import L2_LOGISTIC, as_list, check_settings
 
-_EVALUATION = {"split": "auto", "repeats": 1, "seed": 0, "by_image": True}
+if TYPE_CHECKING:
+    from featurelab.datasets import Cohort
+
+_EVALUATION = {"split": "auto", "repeats": 1, "seed": 0}
+_COHORT = {"classifier": L2_LOGISTIC, "C": 1.0, "harmonise": False} | {
+    f"{block}_weight": 1.0 for block in ("network", "texture", "covariate")
+}
 _LIBRARIES = ("featurelab", "keras", "numba", "numpy", "onnxruntime", "scikit-learn", "scipy")
 
 
@@ -44,7 +51,7 @@ class Recipe:
     @property
     def backbones(self) -> list[str]:
         """The networks' names."""
-        return as_list(self["network"]["backbone"])
+        return as_list(self["network"].get("backbone", []))
 
     @property
     def network_names(self) -> list[str]:
@@ -61,10 +68,31 @@ class Recipe:
         """Whether an attention head, fitted inside each fold, pools a frozen network's maps."""
         return attends(self.settings)
 
+    @property
+    def unit(self) -> str:
+        """What gets one answer: "patient" with a `[cohort]` table, and otherwise "image"."""
+        return "patient" if "cohort" in self.settings else "image"
+
+    def check_unit(self, unit: str) -> None:
+        """Refuse to be used for the other unit."""
+        if unit == "patient" != self.unit:
+            raise InputError(
+                f"The recipe {self.name} answers for each image. For one row a patient, use the "
+                "recipe cohort, or a file with a [cohort] table."
+            )
+        if unit != self.unit:
+            raise InputError(
+                f"The recipe {self.name} answers for each patient. Use it with --unit patient, "
+                "or in Python with what load_cohort returns."
+            )
+
     def change(self, changes: Mapping[str, Any], *more: Mapping[str, Any]) -> Self:
         """Return a copy with nested `changes`. False removes a table or an optional key."""
         settings = check_settings(reduce(_merge, (changes, *more), self.settings))
-        settings["evaluation"] = _EVALUATION | settings.get("evaluation", {})
+        defaults = _EVALUATION | ({} if "cohort" in settings else {"by_image": True})
+        settings["evaluation"] = defaults | settings.get("evaluation", {})
+        if "cohort" in settings:
+            settings["cohort"] = _COHORT | settings["cohort"]
         return type(self)(self.name, settings)
 
     def pipeline(
@@ -72,19 +100,29 @@ class Recipe:
         store: str | Path | None = None,
         weights: str | Path | None = None,
         task: Task = "classification",
+        *,
+        cohort: "Cohort | None" = None,
     ) -> Pipeline:
         """Return the recommended pipeline, unfitted.
 
         `store` and `weights` are as for `CNNExtractor`. For a `task` of "regression", the last
-        step is ridge regression.
+        step is ridge regression. A recipe for patients needs the `cohort`, which tells it the
+        masks, the covariates and the task.
         """
-        return Pipeline(make_steps(self.settings, {"store": store, "weights": weights}, task))
+        self.check_unit("image" if cohort is None else "patient")
+        options = NetworkOptions(store=store, weights=weights)
+        if cohort is None:
+            return Pipeline(make_steps(self.settings, options, task))
+        extractors = make_extractors(self.settings, cohort.layout, options)
+        return assemble(self.settings, extractors, cohort.layout, cohort.task)
 
     def variants(self) -> dict[tuple[str, str], Self]:
         """Return the recipe for each row of each comparison table, by table and row.
 
         A row leaves out the recipe's search, which would undo its changes.
         """
+        if not self["tables"]:
+            return {}
         base, found = self.change({"tables": False, "search": False}), {}
         for table, rows in self["tables"].items():
             if not isinstance(rows, dict) or not all(isinstance(r, dict) for r in rows.values()):

@@ -5,7 +5,8 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from featurelab.base.checks import check_choice, check_number
+from featurelab import extractors
+from featurelab.base.checks import check_choice, check_number, require
 from featurelab.base.errors import InputError
 from featurelab.classifiers import CLASSIFIERS, make_classifier
 from featurelab.extractors import AttentionExtractor, FineTunedCNN
@@ -13,6 +14,7 @@ from featurelab.selectors import SELECTORS
 from featurelab.selectors.baselines import BASELINES
 
 HEAD = "head"  # A trained network's own classifier.
+L2_LOGISTIC = "l2_logistic"  # A cohort's, which keeps the weights of the blocks.
 
 _NUMBER = (int, float)
 _SET_BY_THE_RUN = ("random_state", "store", "weights", "n_jobs", "verbose", "task", "search")
@@ -37,8 +39,12 @@ _KINDS = {
 
 def check_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return the settings without what `false` switches off, or refuse the first wrong one."""
-    checked = _check_table(settings, _schema(), "")
-    _check_names(checked)
+    if settings.get("cohort", False) is False:
+        checked = _check_table(settings, _schema(), "")
+        _check_names(checked)
+    else:
+        checked = _check_table(settings, _cohort_schema(), "")
+        _check_cohort(checked)
     _check_numbers(checked)
     return checked
 
@@ -48,6 +54,7 @@ def _schema() -> dict[str, Any]:
     """Map each key to its types, or to the schema of its table."""
     training, attention = _parameters(FineTunedCNN()), _parameters(AttentionExtractor())
     return {
+        "cohort": (dict,),  # Only ever false here.
         "description": (str,),
         "published": (str,),
         "network": _NETWORK,
@@ -83,6 +90,31 @@ def _schema() -> dict[str, Any]:
         "scans": (dict,),
         "versions": (dict,),
     }
+
+
+@cache
+def _cohort_schema() -> dict[str, Any]:
+    """Return the same for a recipe with one row a patient."""
+    common = _schema()
+    weights = (f"{block}_weight" for block in ("network", "texture", "covariate"))
+    return {
+        **{key: common[key] for key in ("description", "published", "full", "scans", "versions")},
+        "cohort": {
+            "classifier": (str,),
+            "harmonise": (bool,),
+            **dict.fromkeys(("C", *weights), _NUMBER),
+        },
+        "network": {key: _NETWORK[key] for key in ("backbone", "layers", "size")},
+        "lesion": _parameters(extractors.LesionExtractor()),
+        "attention": _parameters(extractors.PatientAttentionExtractor()),
+        "texture": {"without_masks": (bool,), **_parameters(extractors.TextureExtractor())},
+        "selection": {"keep_covariates": (bool,), **_but(common["selection"], "controls")},
+        "evaluation": _but(common["evaluation"], "by_image"),
+    }
+
+
+def _but(table: Mapping[str, Any], unwanted: str) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if key != unwanted}
 
 
 def _parameters(estimator: Any) -> dict[str, tuple[type, ...]]:
@@ -152,13 +184,33 @@ def _check_names(settings: dict[str, Any]) -> None:
         )
 
 
+def _check_cohort(settings: dict[str, Any]) -> None:
+    for key, value in settings["cohort"].items():
+        if key == "classifier":
+            check_choice("classifier", value, (L2_LOGISTIC, *CLASSIFIERS))
+        elif key != "harmonise":
+            require(f"cohort.{key}", value, 1e-9 <= value <= 1e9, "a number above 0")
+    for table in ("network", "lesion", "attention"):
+        names = as_list(settings.get(table, {}).get("backbone", ""))
+        one = len(names) == 1 and isinstance(names[0], str)
+        require(f"{table}.backbone", names, one, "one network's name, for a cohort")
+    if "selection" in settings:
+        methods = settings["selection"].get("methods", [])
+        for method in methods:
+            check_choice("selection method", method, (*SELECTORS, *BASELINES))
+        distinct = 0 < len(methods) == len(set(methods))
+        require("selection.methods", methods, distinct, "one or more, as in f_test or qga,de")
+
+
 def _check_numbers(settings: dict[str, Any]) -> None:
     evaluation = settings.get("evaluation", {})
     split = evaluation.get("split", "auto")
-    if split not in ("auto", "given") and not _is_share_or_count(split, 2):
+    if split == "site" and "cohort" not in settings:
+        raise InputError("Sites are left out only with one row a patient; add --unit patient.")
+    if split not in ("auto", "given", "site") and not _is_share_or_count(split, 2):
         raise InputError(
-            f'evaluation.split is {split!r}; give "auto", "given", 2 or more folds, or a share '
-            "between 0 and 1 to hold out."
+            f'evaluation.split is {split!r}; give "auto", "given", "site", 2 or more folds, or a '
+            "share between 0 and 1 to hold out."
         )
     if "pca" in settings and not _is_share_or_count(size := settings["pca"].get("components"), 1):
         raise InputError(

@@ -1,0 +1,1 @@
+"""Studies with one row a patient: scans, masks and a clinical sheet."""
