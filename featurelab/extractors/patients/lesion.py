@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -31,8 +31,9 @@ class LesionExtractor(PatientExtractor):
     ----------
     backbone : str, Path or keras.Model, default="efficientnet_b0"
         As for `CNNExtractor`. It runs in ONNX Runtime.
-    layers : {"last", "all"} or list of int, default="all"
-        The stages to pool, numbered from 1.
+    layers : {"auto", "last", "all"} or list of int, default="auto"
+        The stages to pool, numbered from 1. "auto" is the first two thirds of them, since the later
+        ones describe everyday objects more than texture.
     size : int or None, default=112
         The side that each crop is resized to. None is the backbone's own.
     store : str or Path, optional
@@ -78,7 +79,7 @@ class LesionExtractor(PatientExtractor):
     def __init__(
         self,
         backbone: Any = "efficientnet_b0",
-        layers: str | Sequence[int] = "all",
+        layers: str | Sequence[int] = "auto",
         size: int | None = 112,
         store: str | Path | None = None,
         *,
@@ -114,9 +115,13 @@ class LesionExtractor(PatientExtractor):
                 "LesionExtractor needs masks, and this cohort was loaded with none. Give them to "
                 "load_cohort, or use PatientAttentionExtractor."
             )
-        self.extraction_ = Extraction.resolve(
-            self.backbone, self.layers, "flatten", self.size, weights=self.weights, runtime="onnx"
+        automatic = isinstance(self.layers, str) and self.layers == "auto"
+        layers = "all" if automatic else self.layers
+        extraction = Extraction.resolve(
+            self.backbone, layers, "flatten", self.size, weights=self.weights, runtime="onnx"
         )
+        count = max(1, 2 * len(extraction.blocks) // 3) if automatic else None
+        self.extraction_ = replace(extraction, blocks=extraction.blocks[:count])
         checked = Cropping(self.extraction_.preprocessing.size, self.margin, self.n_slices)
         self._cropping = Cropping(checked.size, float(self.margin), int(self.n_slices))
         return self
