@@ -9,6 +9,7 @@ from pathlib import PurePath
 import numpy as np
 
 from featurelab.base.notes import Caution
+from featurelab.base.threads import worker_threads
 from featurelab.datasets.cohorts.naming import is_one_picture
 from featurelab.datasets.cohorts.scans import Lesion, Scan, stack_planes
 from featurelab.datasets.scans.imageset import ImageSet
@@ -61,8 +62,10 @@ def match_scans(
             place = stack.header.path.parent if is_one_picture(stack) else stack
             parts[*stacks[stack], place] += rows
     candidates = defaultdict(list)
-    for (patient, sequence, _), rows in parts.items():
-        candidates[patient].append(_candidate(data, sequence, rows, with_masks))
+    with worker_threads() as pool:  # Each decodes its mask.
+        made = pool.map(lambda part: _candidate(data, part[1], parts[part], with_masks), parts)
+        for (patient, _, _), candidate in zip(parts, made, strict=True):
+            candidates[patient].append(candidate)
 
     patients, unused = {}, []
     for patient, found in candidates.items():

@@ -1,6 +1,7 @@
 """Each image's lesion mask, on the image's own grid."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from featurelab.base.errors import InputError
-from featurelab.datasets.scans.assembly import Assembly, take_planes
+from featurelab.datasets.scans.assembly import Assembly, File, take_planes
 from featurelab.datasets.scans.discovery import Files, Log, files_beside, list_files, read_headers
 from featurelab.datasets.scans.formats import decode, reading
 from featurelab.datasets.scans.formats.common import Header
@@ -52,6 +53,8 @@ class Masks:
             return None
         plane = volume[item.place]
         height, width, _ = item.shape
+        if plane.shape == (height, width):
+            return plane.copy()
         return np.array(Image.fromarray(plane).resize((width, height), Image.Resampling.NEAREST))
 
     def of_volume(self, item: Slice, assembly: Assembly) -> np.ndarray | None:
@@ -147,6 +150,22 @@ def _inside_figshare(path: Path) -> np.ndarray | None:
     return None if values is None else marked(values)
 
 
+@dataclass(frozen=True)
+class _Picture:
+    """A mask's picture, which equals any other with the same bytes."""
+
+    digest: str
+    lossy: bool
+    path: Path = field(compare=False)
+
+
+@lru_cache(maxsize=2)
+def _drawn(picture: _Picture) -> np.ndarray:
+    """Most slices hold no lesion, and their masks are copies of one blank file."""
+    values = decode(picture.path)
+    return marked(values.max(axis=3) if values.ndim == 4 else values, picture.lossy)
+
+
 @lru_cache(maxsize=2)
 def _stored(mask: Stack) -> np.ndarray:
     """Return a mask as it is stored. The volumes of a 4-D one are joined, but for a background."""
@@ -155,13 +174,15 @@ def _stored(mask: Stack) -> np.ndarray:
         if (inside := _inside_figshare(header.path)) is None:
             raise InputError(f"{header.path} has no cjdata.tumorMask; remove it from the masks.")
         return inside
+    if header.format == "pictures":
+        lossy = header.path.suffix.lower() in (".jpg", ".jpeg", ".jpe", ".jfif")
+        return _drawn(_Picture(File.at(header.path).digest, lossy, header.path))
     files = {each.name: decode(each.path) for each in mask.headers}
     if header.grid:
         volumes = marked(files[header.name]).reshape(-1, *header.grid.shape)
         return volumes[0] if len(volumes) == 1 else volumes[volumes.mean((1, 2, 3)) < 0.5].any(0)
     values = np.stack([files[member.header.name][member.plane] for member in mask.members])
-    lossy = header.path.suffix.lower() in (".jpg", ".jpeg", ".jpe", ".jfif")
-    return marked(values.max(axis=3) if values.ndim == 4 else values, lossy)
+    return marked(values.max(axis=3) if values.ndim == 4 else values)
 
 
 def _is_bare(mask: Grid, scan: Grid, turn: Turn) -> bool:
