@@ -311,11 +311,8 @@ class Predictor:
                 "The model overflowed on input far outside what it was fitted to; check the units."
             )
         # Before calibration, whose rounding could make a tie.
-        return (
-            values,
-            np.argmax(outputs.get(DECISION, values), axis=1),
-            np.full(len(values), status),
-        )
+        codes = (outputs[DECISION] if self.metadata.decides else values).argmax(axis=1)
+        return values, codes, np.full(len(values), status)
 
     def _run_image(self, image: Any) -> _Part:
         pixels = read_pixels(image)
