@@ -3,7 +3,7 @@
     python -m benchmarks explaining [figshare] [lgg]
 
 Each fold fits the default recipe. Maps are for the true class. Grad-CAM through the attention head
-takes half a second a slice, so it gets every twelfth, and so does attention in the row beside it.
+takes half a second a slice, so it gets every twentieth, as does attention in the row beside it.
 Grad-CAM on averaged maps gets every third.
 """
 
@@ -22,7 +22,7 @@ from featurelab.explain import explain_images, heat_in_mask
 from featurelab.extractors import AttentionExtractor
 from featurelab.studies import load_recipe
 
-SAMPLED = 12
+SAMPLED = 20
 OPTIONS = {"figshare": {"masks": DATA / "figshare_masks"}, "lgg": {"classes": "tumour"}}
 
 
