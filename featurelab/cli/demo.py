@@ -8,7 +8,6 @@ from typer import Option, echo
 from featurelab.cli import cohorts
 from featurelab.cli.run import print_outcome
 
-_FEATURES = 64  # Plenty for so few patients, and quicker to search.
 _SYNTHETIC = "These scans are synthetic phantoms; scores on them say nothing about real ones."
 
 
@@ -22,7 +21,6 @@ def demo(
     from featurelab.base.cache.locations import cache_folder, default_store
     from featurelab.datasets import load_images, make_phantoms
     from featurelab.studies.folders import check_folder
-    from featurelab.studies.recipes.recipe import load_recipe
     from featurelab.studies.run.study import Study
 
     check_folder(out)
@@ -31,8 +29,7 @@ def demo(
         return
     scans, store = make_phantoms(cache_folder() / "phantoms"), default_store()
     echo(f"{_SYNTHETIC} They are in {scans}.", err=True)
-    recipe = load_recipe().change({"selection": {"max_features": _FEATURES}})
-    study = Study(load_images(scans, store=store), recipe, store=store, verbose=True)
+    study = Study(load_images(scans, store=store), store=store, verbose=True)
     outcome = study.run(out, warning=_SYNTHETIC)
     echo(f"\n{_SYNTHETIC}")
     print_outcome(outcome, out)

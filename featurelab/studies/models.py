@@ -31,7 +31,7 @@ def ridge(after_pca: bool = False) -> Pipeline:
 
     Principal components are not rescaled, which would raise the last ones' noise.
     """
-    model = RidgeCV(np.logspace(-2, 5, 8), scoring="neg_mean_squared_error")
+    model = RidgeCV(np.logspace(-2, 5, 8))
     return make_pipeline(StandardScaler(with_std=not after_pca), model)
 
 

@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
+from featurelab.base.pipelines import Steps
 from featurelab.evaluation.timing import measure_latency
 from featurelab.extractors import FineTunedCNN
-from featurelab.studies.recipes.pipelines import Steps
+from featurelab.studies.recipes.pipelines import attends
 from featurelab.studies.recipes.recipe import Recipe
 
-# Rounded from runs on two cores. Only the network's network speed is measured each time.
+# Rounded from runs on two cores. Only the network's own speed is measured each time.
 _TRAINING_PASSES = 12  # A training step on the whole network, in exported forward passes.
 _COMPILING_SECONDS = 25
+_ATTENTION_SECONDS_A_ROW = 3e-3
 _SEARCH_SECONDS_A_ROW = 1.5e-3
 _CLASSIFIER_SECONDS_A_ROW = 1.5e-4
 _DENSE_HEAD_CLASSIFIERS = 100
@@ -43,6 +45,7 @@ class Forecast:
         fitted = [options["recommended"], *options.get("bank", []) * n_stages * whole_table]
         weight = sum(_DENSE_HEAD_CLASSIFIERS if name == "dense_head" else 1 for name in fitted)
         row = len(methods) * _SEARCH_SECONDS_A_ROW + weight * _CLASSIFIER_SECONDS_A_ROW
+        row += attends(self.recipe.settings) * _ATTENTION_SECONDS_A_ROW
         if not self.recipe.trains:
             return n_rows * row
         training = n_rows * self._passes() * self.image_seconds + _COMPILING_SECONDS
@@ -61,7 +64,7 @@ class Forecast:
 
 
 def in_words(seconds: float) -> str:
-    """Say a duration no more exactly than it is knnetwork."""
+    """Say a duration no more exactly than it is known."""
     for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 1.5 * length:
             return f"about {seconds / length:.0f} {unit}"

@@ -113,6 +113,7 @@ class Study:
         verbose: bool = False,
     ) -> None:
         self.recipe = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
+        self.recipe.check_unit("image")
         self._given, self._positive, self._verbose = (data, test), positive, verbose
         self._options = NetworkOptions(store=store, weights=weights, verbose=verbose)
         self.data, self.test = divide(data, test)
