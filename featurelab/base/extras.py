@@ -20,11 +20,10 @@ EXTRAS = {
 # These public names import their libraries only deep in a job, so they are checked beforehand.
 _NETWORK = ("keras", "huggingface_hub", "safetensors")
 _IMPORTED_LATE = {
-    **dict.fromkeys(
-        ["AttentionExtractor", "CNNExtractor", "FineTunedCNN", "build_backbone"], _NETWORK
-    ),
+    **dict.fromkeys(["AttentionExtractor", "CNNExtractor", "FineTunedCNN"], _NETWORK),
+    **dict.fromkeys(["LesionExtractor", "PatientAttentionExtractor"], _NETWORK),
+    **dict.fromkeys(["CohortStudy", "Study", "build_backbone"], _NETWORK),
     "Preprocessing": ("skimage",),
-    "Study": _NETWORK,
 }
 
 

@@ -112,7 +112,7 @@ class LatencySearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
         features = trials[self.candidates_.index(self.best_)][1]
         rest = folds.over(features).fit(self.estimator[1:])
-        extractor = self._extractor(self.best_.size, range(1, self.best_.depth + 1))
+        extractor = self._extractor(self.best_.size, range(1, self.best_.depth + 1)).fit(folds.X)
         self.best_estimator_ = Pipeline([(self.estimator.steps[0][0], extractor), *rest.steps])
         self.classes_ = self.best_estimator_.classes_
         return self
