@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 from scipy.special import log_softmax
@@ -112,7 +113,7 @@ def train_head(
     with worker_threads(n_jobs) as pool, limit_threads(1, "blas"):
         for step, batch in enumerate(batches):
             parts = pool.map(gradients, np.split(batch, range(_PART_ROWS, len(batch), _PART_ROWS)))
-            *sums, loss = map(sum, zip(*parts, strict=True))
+            *sums, loss = (reduce(np.add, arrays) for arrays in zip(*parts, strict=True))
             if not np.isfinite(loss):
                 raise InputError(
                     f"Training diverged. Give a learning_rate below {settings.learning_rate}."

@@ -247,7 +247,8 @@ class FineTunedCNN(LearningExtractor):
         mixed = has_gpu() if self.mixed_precision is None else bool(self.mixed_precision)
 
         keys = [image_key(image) for image in images]
-        parts = map(asdict, (head, schedule, inputs.augmentation, extraction.preprocessing))
+        parts = [asdict(head), asdict(schedule), asdict(inputs.augmentation)]
+        parts.append(asdict(extraction.preprocessing))
         settings = [_VERSION, extraction.network.key, *parts, self.pooling, inputs.views, mixed]
         key = identity(settings, seed, keys, targets.truth, targets.weights, group, split)
         state = State(Path(self.store).expanduser() / f"networks/{key}.npz" if self.store else None)
