@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import sys
 import tempfile
 from dataclasses import replace
@@ -63,7 +64,9 @@ def speed():
     """Each is a new process that starts from the files, with nothing stored."""
     cohort, theirs = load(), []
     ours = aucs(cohort, STORE)  # This also fetches the weights and builds the network's graph.
-    peer_python("pyradiomics")
+    # Its build needs a NumPy that it doesn't ask for, so it follows the rest of its environment.
+    pip = peer_python("pyradiomics"), "-m", "pip", "install", "-q", "--no-build-isolation"
+    subprocess.run([*pip, "numpy<2", "pyradiomics==3.0.1"], check=True)
     with tempfile.TemporaryDirectory() as folder:
         elapsed = seconds(lambda: theirs.extend(peer_aucs(cohort, folder)))
         yield "PyRadiomics and scikit-learn", *(100 * auc for auc in theirs), elapsed
