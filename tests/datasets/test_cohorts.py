@@ -212,3 +212,29 @@ def test_a_quantity_is_a_regression(drawn):
 def test_mistakes_are_named(drawn, options, message):
     with pytest.raises(InputError, match=message):
         load_cohort(drawn, **options)
+
+
+def test_a_folder_above_a_new_patient_is_not_taken_for_an_id(drawn, tmp_path):
+    cohort = load_cohort(drawn, covariates="age")
+    home = shutil.copytree(drawn / "P005", tmp_path / "P002" / "P005")
+    sheet = pd.read_csv(drawn / "labels.csv").rename(columns={"patient": "id"})[["id", "age"]]
+    for paths in (home, sorted(home.iterdir())):
+        assert find_patients(paths, cohort.layout, sheet).X["age"].to_dict() == {
+            "P005": sheet.age[4]
+        }
+
+
+def test_two_rows_of_a_patient_must_agree_on_a_covariate(drawn):
+    sheet = pd.read_csv(drawn / "labels.csv")
+    with pytest.raises(InputError, match=r"'99' \(line 11\) for 'age'"):
+        load_cohort(drawn, pd.concat([sheet, sheet[:1].assign(age=99)]), covariates="age")
+
+
+def test_no_sequence_is_named_after_a_class_or_a_colour_of_grey_pictures(tmp_path):
+    for number, label in enumerate(["sick", "well"] * 2):
+        for index, name in enumerate(["early_1", "early_2", "late_1", "late_2"]):
+            grey = picture(4 * number + index, 32)
+            save(tmp_path / label / f"P{number}_{name}.png", np.dstack([grey] * 3))
+    options = {"patient_pattern": r"(P\d)"}
+    assert load_cohort(tmp_path, **options).layout.sequences == ("early", "late")
+    assert load_cohort(tmp_path, series="late", **options).layout.sequences == ("scan",)

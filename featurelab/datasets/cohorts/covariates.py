@@ -1,6 +1,7 @@
 """The clinical sheet's other columns: covariates and sites."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,8 +33,12 @@ class PatientSheet:
 
     @classmethod
     def of(cls, labels: Labels, lines: Sequence[Sequence[int]]) -> Self:
-        """Take each patient's lines of a joined sheet."""
-        rows = [[(line, labels.cells[line]) for line in each] for each in lines]
+        """Take each patient's lines of a joined sheet, and any others that repeat their ids."""
+        column, by_id = labels.header.index(labels.id_name), defaultdict(list)
+        for line, cells in labels.cells.items():
+            by_id[fold_text(cells[column])].append((line, cells))
+        ids = ({fold_text(labels.cells[line][column]) for line in each} for each in lines)
+        rows = [sorted(row for name in each for row in by_id[name]) for each in ids]
         return cls(labels.path, labels.header, rows)
 
     def spelling(self, name: str) -> str:

@@ -1,6 +1,6 @@
 """A folder of scans and a clinical sheet as one row a patient."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,14 @@ import numpy as np
 
 from featurelab.base.checks import require
 from featurelab.base.errors import InputError
-from featurelab.base.notes import Caution, CostlyExclusion, Exclusion, Note, warn_of
+from featurelab.base.notes import Exclusion, warn_of
+from featurelab.datasets.cohorts.choices import (
+    Names,
+    choose_scans,
+    listed,
+    note_excluded,
+    settle_masks,
+)
 from featurelab.datasets.cohorts.cohort import SCANS, Cohort, make_frame
 from featurelab.datasets.cohorts.covariates import (
     Columns,
@@ -20,27 +27,19 @@ from featurelab.datasets.cohorts.covariates import (
     sites_in_ids,
 )
 from featurelab.datasets.cohorts.layout import CohortLayout
-from featurelab.datasets.cohorts.matching import match_scans, rows_by_stack, split_channels
-from featurelab.datasets.cohorts.naming import training_names
-from featurelab.datasets.cohorts.scans import PatientScans, Scan
+from featurelab.datasets.cohorts.scans import PatientScans
 from featurelab.datasets.copies.sets import DisjointSets
 from featurelab.datasets.scans.formats.common import MASKS
 from featurelab.datasets.scans.images import load_scans
 from featurelab.datasets.scans.imageset import ImageSet
 from featurelab.datasets.scans.labels import Labels, SheetRow
-from featurelab.datasets.scans.names import SEQUENCES
 from featurelab.datasets.scans.options import ScanOptions
 from featurelab.datasets.tables.columns import fold_text, some
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Names = str | Sequence[str] | None
-Scans = dict[str, dict[str, Scan]]
-
 REST = "rest"
-_COLOURS = ("red", "green", "blue")
-_MASKED_SHARE = 0.8  # Of each class.
 
 
 def load_cohort(
@@ -133,16 +132,19 @@ def load_cohort(
     # Here the masks are put to use, or a note says why not.
     notes = [note for note in data.notes if f" {MASKS}." not in note]
 
-    sheet_rows = [joined.row_of(item) if joined else None for item in _surveyed(data)]
+    assert data.surveyed is not None
+    sheet_rows = [joined.row_of(item) if joined else None for item in data.surveyed]
     owners = _owners(data, joined, sheet_rows)
     rows = defaultdict(list)
     for row, owner in enumerate(owners):
         rows[owner].append(row)
     label_of, positive = _labels(data, rows, positive)
-    scans, layout = _scans(data, owners, sequences, channels, use_masks is not False, notes)
-    _exclude([name for name in rows if name not in scans], "none of the sequences in use", notes)
+    scans, layout = choose_scans(data, owners, sequences, channels, use_masks is not False, notes)
+    note_excluded(
+        [name for name in rows if name not in scans], "none of the sequences in use", notes
+    )
     classes_of = label_of if data.task == "classification" else dict.fromkeys(label_of, "")
-    scans, masked = _with_masks(scans, classes_of, use_masks, masks is not None, notes)
+    scans, masked = settle_masks(scans, classes_of, use_masks, masks is not None, notes)
     layout = replace(layout, masked=masked, id_column=joined.id_name if joined else "")
     layout = replace(layout, site_column=site_column or "", site_pattern=site_pattern or "")
     names = [name for name in rows if name in scans]
@@ -158,7 +160,7 @@ def load_cohort(
             raise InputError("Covariates and a site column come from a sheet; add --labels.")
         lines = [sorted({r.line for i in rows[name] if (r := sheet_rows[i])}) for name in names]
         clinical = PatientSheet.of(joined, lines)
-        asked = _listed(covariates), _listed(categorical)
+        asked = listed(covariates), listed(categorical)
         table, layout = learn_covariates(clinical, *asked, layout, notes)
         _check_covariates(layout, joined)
         sites = sites if site_column is None else sites_in_column(clinical, site_column, notes)
@@ -181,16 +183,6 @@ def load_cohort(
     )
     warn_of(notes)
     return cohort
-
-
-def _surveyed(data: ImageSet) -> np.ndarray:
-    assert data.surveyed is not None
-    return data.surveyed
-
-
-def _listed(names: Names) -> list[str]:
-    parts = names.split(",") if isinstance(names, str) else names or ()
-    return list(dict.fromkeys(filter(None, (str(part).strip() for part in parts))))
 
 
 def _owners(data: ImageSet, joined: Labels | None, rows: Sequence[SheetRow | None]) -> list[str]:
@@ -223,85 +215,6 @@ def _labels(
     if len(classes) > 2:
         labels = {name: label if label == alike[0] else rest for name, label in labels.items()}
     return labels, alike[0]
-
-
-def _scans(
-    data: ImageSet,
-    owners: list[str],
-    sequences: Names,
-    channels: Names,
-    with_masks: bool,
-    notes: list[str],
-) -> tuple[Scans, CohortLayout]:
-    """Choose the sequences, and gather those of each patient who has any."""
-    assert data.layout
-    people = {stack: owners[rows[0]] for stack, rows in rows_by_stack(data).items()}
-    names = training_names(list(people), list(people.values()))
-    stacks = dict(zip(people, zip(people.values(), names, strict=True), strict=True))
-    counts = Counter(name for _, name in set(stacks.values()))
-    usual = [name for name, count in counts.items() if 2 * count >= len(set(owners))]
-    usual = sorted(usual or counts, key=lambda n: ((*SEQUENCES, n).index(n), n))
-
-    coloured = np.mean([item.shape[2] == len(_COLOURS) for item in _surveyed(data)]) >= 0.5
-    colours = _listed(channels) or (list(_COLOURS) if coloured and len(usual) == 1 else [])
-    if colours and not (len(colours) == len(_COLOURS) and coloured and len(usual) == 1):
-        raise InputError(
-            f"channels is {channels!r}; give three different names, and only where each patient "
-            "has one scan, in colour."
-        )
-    offered = {fold_text(name): name for name in colours or counts}
-    if unknown := [name for name in _listed(sequences) if fold_text(name) not in offered]:
-        choices = some(offered.values(), 12)
-        raise InputError(f"No patient has the sequence {some(unknown)}; choose from {choices}.")
-    chosen = [offered[fold_text(name)] for name in _listed(sequences)] or colours or usual
-    if not sequences and (rare := sorted(set(counts) - set(usual))):
-        reason = "scan(s) of a sequence that fewer than half of the patients have"
-        remedy = f"To use any of {some(rare)}, list it in --sequences."
-        notes.append(Exclusion.of(sum(counts[name] for name in rare), reason, remedy))
-
-    scans = match_scans(data, stacks, usual if colours else chosen, with_masks, notes)
-    if colours:
-        scans = {name: split_channels(each, colours, chosen) for name, each in scans.items()}
-    return scans, CohortLayout(data.layout, tuple(chosen), tuple(colours))
-
-
-def _with_masks(
-    scans: Scans,
-    classes: dict[str, str | float],
-    use_masks: bool | str,
-    named_folder: bool,
-    notes: list[str],
-) -> tuple[Scans, bool]:
-    """Decide whether masks are used, and return the patients accordingly."""
-    marked = {name: each for name, each in scans.items() if any(s.lesion for s in each.values())}
-    insisted = use_masks is True or (use_masks == "auto" and named_folder)
-    if insisted and not marked:
-        raise InputError(
-            "No patient has a mask that marks a lesion. Name each mask after its scan, with 'mask' "
-            "or 'seg' added or in a folder given with --masks."
-        )
-    having = Counter(classes[name] for name in marked)
-    everyone = Counter(classes[name] for name in scans)
-    if use_masks is True or all(having[c] >= _MASKED_SHARE * n for c, n in everyone.items()):
-        _exclude([name for name in scans if name not in marked], "no mask, or an empty one", notes)
-        return marked, True
-    if marked:
-        # Having a mask may itself give the class away, as where the controls have no lesion.
-        public = (
-            f"Used no masks, since only {len(marked):,} of {len(scans):,} patients have one, and "
-            "under four fifths of some class; use_masks=True leaves the others out instead."
-        )
-        notes.append(Caution(public))
-    elif use_masks == "auto":
-        notes.append(Note("Found no lesion masks, so features come from whole scans."))
-    return {name: {k: s.unmasked() for k, s in each.items()} for name, each in scans.items()}, False
-
-
-def _exclude(names: list[str], what: str, notes: list[str]) -> None:
-    if names:
-        notes.append(
-            CostlyExclusion.of(len(names), f"patient(s) with {what}", f"See {some(names)}.")
-        )
 
 
 def _check_covariates(layout: CohortLayout, joined: Labels) -> None:

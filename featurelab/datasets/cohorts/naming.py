@@ -25,9 +25,13 @@ def is_one_picture(stack: Stack) -> bool:
     return stack.header.slices == 1 and not stack.placed
 
 
-def training_names(stacks: Sequence[Stack], patients: Sequence[str]) -> list[str]:
-    """Name each stack by its sequence, or else by what its names say besides the patient."""
-    names = [_stated(s) or _described(s, p) for s, p in zip(stacks, patients, strict=True)]
+def training_names(stacks: Sequence[Stack], patients: Sequence[str], classes: str) -> list[str]:
+    """Name each stack by its sequence, or else by what its names say besides patient and class.
+
+    A sequence that was named after a class would give that class away by being there.
+    """
+    pairs = zip(stacks, patients, strict=True)
+    names = [_stated(stack) or _described(stack, f"{person} {classes}") for stack, person in pairs]
     one_each = len(set(zip(names, patients, strict=True))) == len(set(patients))
     if one_each and not any(map(_stated, stacks)):
         return [ONLY_SCAN] * len(names)
@@ -57,10 +61,15 @@ def _stated(stack: Stack) -> str:
     return f"channel{stack.number - 1}" if stack.parted else ""
 
 
-def _described(stack: Stack, patient: str) -> str:
-    personal = set(words_of(patient))
+def _described(stack: Stack, personal_words: str) -> str:
+    personal = set(words_of(personal_words))
+    ids = {word for word in personal if len(word) > 2 and any(map(str.isdigit, word))}
+
+    def is_personal(word: str) -> bool:
+        return word in personal or word.isdigit() or any(number in word for number in ids)
+
     for words in _name_words(stack):
-        if rest := [word for word in words if word not in personal and not word.isdigit()]:
+        if rest := [word for word in words if not is_personal(word)]:
             return "_".join(rest)
     return ONLY_SCAN
 

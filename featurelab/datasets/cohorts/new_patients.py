@@ -1,5 +1,6 @@
 """New patients, read as a model's training cohort was."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -81,9 +82,10 @@ def find_patients(
     """
     if not isinstance(layout, CohortLayout):
         raise InputError(f"layout is {layout!r}; give a CohortLayout, such as Cohort.layout.")
-    roots = [Path(p).expanduser() for p in ([paths] if isinstance(paths, str | Path) else paths)]
+    given = [paths] if isinstance(paths, str | Path) else paths
+    roots = [Path(os.path.abspath(Path(path).expanduser())) for path in given]  # noqa: PTH100
     options = ScanOptions(masks=masks, scaling="volume", skip_unreadable=skip_unreadable)
-    data = find_scans(roots, options, layout.scans, store, verbose=False)
+    data = find_scans(_prefixes(roots), options, layout.scans, store, verbose=False)
     assert data.surveyed is not None
     notes = [note for note in data.notes if f" {MASKS}." not in note]
     items = {stack: data.surveyed[rows[0]] for stack, rows in rows_by_stack(data).items()}
@@ -141,6 +143,16 @@ def find_patients(
     return Cohort(frame, np.full(len(frame), ""), np.array(list(scans)), layout, sites, notes=notes)
 
 
+def _prefixes(roots: list[Path]) -> dict[Path, str]:
+    """Name the paths from the patient's folder down, so that no folder above passes for an id."""
+    homes = [_above_kinds(root.parent if root.is_file() else root, "", set()) for root in roots]
+    try:
+        top = os.path.commonpath([home.parent for home in homes])
+    except ValueError:  # No paths, or several drives.
+        return {root: root.as_posix() for root in roots}
+    return {root: root.relative_to(top).as_posix() for root in roots}
+
+
 def _owners(
     items: Mapping[Stack, Slice],
     names: Mapping[Stack, str],
@@ -154,7 +166,7 @@ def _owners(
         ids, _ = stated_patients("auto", pattern, slices, [], [], [""] * len(slices), [])
         return dict(zip(items, ids, strict=True))
     owners: dict[Stack, str] = {}
-    homes, given = defaultdict(list), {root.absolute() for root in roots}
+    homes, given = defaultdict(list), set(roots)
     for stack, item in items.items():
         row, header = joined and joined.row_of(item), stack.header
         if joined and row and (row.patient or not joined.by_file):
@@ -178,10 +190,15 @@ def _owners(
 
 
 def _home(stack: Stack, sequence: str, given: set[Path]) -> Path:
-    """Return the nearest folder that is not named after a sequence or a kind of file."""
+    """Return the folder that a stack's patient seems to have."""
     folder = stack.header.path.parent
     if stack.header.format == "dicom" and folder not in given:  # It is the series'.
         return folder.parent
+    return _above_kinds(folder, sequence, given)
+
+
+def _above_kinds(folder: Path, sequence: str, given: set[Path]) -> Path:
+    """Return the nearest folder that is not named after a sequence or a kind of file."""
     for place in (folder, *folder.parents):
         name = place.name
         serial = named_sequence(name) and place not in given

@@ -1,6 +1,6 @@
 """Folders of scans as image references, labels and groups."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import fields
 from itertools import compress
 from pathlib import Path
@@ -216,24 +216,22 @@ def find_images(
         skip_unreadable=skip_unreadable,
     )
     roots = [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
-    data = find_scans(roots, options, layout, store, verbose)
+    data = find_scans({root: root.as_posix() for root in roots}, options, layout, store, verbose)
     warn_of(data.notes)
     return data
 
 
 def find_scans(
-    roots: list[Path],
+    roots: Mapping[Path, str],
     options: ScanOptions,
     layout: ScanLayout | None,
     store: str | Path | None,
     verbose: bool,
 ) -> ImageSet:
-    """Do the work of `find_images`, without its warnings."""
+    """Do the work of `find_images`, without its warnings. Each root has its files' prefix."""
     gathering = Gathering(options, layout, store, verbose)
-    files = dict(
-        file for root in roots for file in list_files(root, gathering.log, root.as_posix())
-    )
-    stacks, found_masks = gathering.read(list(files.items()), roots)
+    files = dict(file for root in roots for file in list_files(root, gathering.log, roots[root]))
+    stacks, found_masks = gathering.read(list(files.items()), list(roots))
     items, signatures = gathering.survey(stacks)
     where = ", ".join(map(str, roots))
     _check_any(items, where, gathering.log)

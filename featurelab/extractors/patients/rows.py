@@ -143,7 +143,7 @@ def describe_all(
     caches = [_open(describer, store, keep) for _, describer in parts]
     keys = [[subject.key(sequence) or "" for subject in subjects] for sequence, _ in parts]
     blocks = [np.full((len(subjects), len(d.names())), np.nan, np.float32) for _, d in parts]
-    todo = np.array(keys, dtype=str).astype(bool)
+    todo = np.array(keys, dtype=str) != ""
     for cache, names, block, wanted in zip(caches, keys, blocks, todo, strict=True):
         wanted &= ~cache.read(names, block)
 
