@@ -17,6 +17,8 @@ from featurelab import studies
 from featurelab.base.cache.locations import default_store
 from featurelab.datasets import load_cohort
 from featurelab.evaluation.folds import Folds
+from featurelab.extractors.attention.maps import StoredMaps
+from featurelab.extractors.patients.bags import as_record, slices_of, stored_positions
 
 LGG, STORE = DATA / "lgg", default_store()
 OPTIONS = {
@@ -88,7 +90,25 @@ def study(cohort, **evaluation):
     print_table(["Model", "AUC x 100", "Low", "High"], rows)
     print(f"Credited: {outcome.credited}. Site AUC: {outcome.site_recognition}.")
     if outcome.permutation:
-        print(outcome.permutation)
+        shuffled = outcome.permutation.null_scores
+        print(f"Shuffled labels: mean AUC {shuffled.mean():.3f}, greatest {shuffled.max():.3f}.")
+    return outcome
+
+
+def attention():
+    """Train with no masks, and then see how much of each query's attention lies inside them."""
+    cohort = load(use_masks=False, site_pattern=None)
+    extractor = study(cohort, repeats=1).pipeline[0].named_transformers_["network"][0]
+    ((view, (pool,)),), shares = extractor.pools_.items(), []
+    for patient in load().X["scans"][::2]:
+        maps = StoredMaps(extractor.extraction_, slices_of(patient, view), None, False)
+        (records,) = maps.stages(range(len(maps.keys)))
+        weights = pool.forward(as_record(stored_positions(records))).weights[0]
+        lesion, cover = patient.scans["flair"].lesion, np.zeros((len(records), 16, 16))
+        cover[lesion.box[0]] = lesion.slab().reshape(-1, 16, 16, 16, 16).mean(axis=(2, 4))
+        shares.append([cover.mean(), *weights @ cover.ravel()])
+    area, *queries = np.mean(shares, axis=0)
+    print(f"Masks fill {area:.1%} of the scans, and get {np.round(queries, 3)} of the attention.")
 
 
 def planted():
@@ -114,7 +134,7 @@ JOBS = {
     "speed": lambda: print_table(["", "Images, AUC x 100", "With age and sex", "Seconds"], speed()),
     "study": lambda: study(load(), permutations=20),
     "planted": planted,
-    "attention": lambda: study(load(use_masks=False), repeats=1),
+    "attention": attention,
     "cold": lambda: aucs(load(store=None)),
 }
 

@@ -1,7 +1,7 @@
 """Which sequences a cohort is described by, and whether by its masks."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -87,7 +87,7 @@ def _in_colour(data: ImageSet) -> bool:
 
 def settle_masks(
     scans: Scans,
-    classes: dict[str, str | float],
+    classes: Mapping[str, object],
     use_masks: bool | str,
     named_folder: bool,
     notes: list[str],

@@ -177,7 +177,8 @@ def load_cohort(
         sites,
         data.task,
         positive,
-        *(None if given is None else given[first] for given in (data.folds, data.split)),
+        None if data.folds is None else data.folds[first],
+        None if data.split is None else data.split[first],
         data.group_source,
         notes,
     )

@@ -106,7 +106,7 @@ def find_patients(
             f"{some(layout.channels)}; give such pictures."
         )
 
-    header, cells = [], []
+    header, cells = list[str](), list[tuple[int, list[str]]]()
     if sheet is not None:
         header, lines = read_sheet(sheet, worksheet, notes)
         cells = list(lines)

@@ -285,7 +285,8 @@ def _train(
 
     with worker_threads(n_jobs) as threads, limit_threads(1, "blas"):
         for step, batch in enumerate(order.reshape(n_steps, _BATCH)):
-            *sums, loss = map(sum, zip(*threads.map(gradients, batch), strict=True))
+            parts = zip(*threads.map(gradients, batch), strict=True)
+            *sums, loss = (np.sum(part, axis=0) for part in parts)
             optimizer.step(sums, _LEARNING_RATE * one_cycle((step + 0.5) / n_steps))
             head.losses.append(float(loss))
     return head.losses

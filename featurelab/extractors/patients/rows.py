@@ -148,7 +148,7 @@ def describe_all(
         wanted &= ~cache.read(names, block)
 
     def compute(row: int) -> None:
-        needed = np.flatnonzero(todo[:, row])
+        needed = np.flatnonzero(todo[:, row]).tolist()
         regions = subjects[row].read([parts[which].sequence for which in needed])
         for which, region in zip(needed, regions, strict=True):
             assert region
