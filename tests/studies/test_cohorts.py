@@ -142,6 +142,21 @@ def test_a_quantity_with_a_blind_set(cohort, cohort_store, tmp_path, no_figures)
     assert table.in_training.tolist() == [True] * 2 + [False] * 10
     np.testing.assert_allclose(load_model(tmp_path).predict(test), table.predicted, atol=1e-4)
     assert "Another 2 are left out" in words(tmp_path)
+    described = pd.read_csv(tmp_path / "tables/characteristics.csv", index_col=0)
+    assert described.loc["age: missing"].tolist() == ["1 (4%)", "1 (8%)"]
+
+
+def test_a_search_and_a_member_of_the_bank_fit_with_copies_kept_together(
+    cohort, cohort_store, tmp_path, no_figures
+):
+    twins = replace(cohort, groups=(np.arange(36) // 2).astype(str), sites=None)
+    selection = {"methods": ["qga"], "max_features": 5, "max_evaluations": 20, "population": 5}
+    changes = {"cohort": {"classifier": "linear_svm"}, "evaluation": {"split": 0.5, "repeats": 1}}
+    recipe = quick(selection=selection, **changes)
+    found = CohortStudy(twins, recipe, store=cohort_store).run(tmp_path)
+    assert (pd.Series(found.headline.groups).value_counts() == 2).all()
+    assert found.results.n_features[0] <= 5
+    assert (load_model(tmp_path).predict(twins) == found.pipeline.predict(twins.X)).all()
 
 
 @pytest.mark.parametrize("masks", [True, False])

@@ -93,12 +93,15 @@ class CohortWork:
         fitted = [self.folds.fit(model, fold) for model in models.values()]
         answers = [self.folds.predict(model, fold) for model in fitted]
         shares = [each.probabilities for each in answers if each.probabilities is not None]
+        threshold = None
+        if self.operating:
+            threshold = self.operating.threshold_inside(self.pipeline(), self.folds, fold)
         return CohortFold(
             np.array(list(models)),
             np.array([model[-1].n_features_in_ for model in fitted]),
             np.array([each.predictions for each in answers]),
             np.array(shares) if shares else None,
-            self.operating and self.operating.threshold_inside(self.pipeline(), self.folds, fold),
+            threshold,
         )
 
     def shuffle(self, number: int) -> NullScore:

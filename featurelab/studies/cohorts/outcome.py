@@ -68,6 +68,12 @@ class CohortOutcome:
         return self.protocol.folds.classes
 
     @property
+    def positive(self) -> str | None:
+        """The class to find, if one was named or a threshold implies it."""
+        operating = self.protocol.operating
+        return operating.positive if operating else self.cohort.positive
+
+    @property
     def metric(self) -> str:
         """The name of the headline's score."""
         return "r2" if self.classes is None else "roc_auc"
@@ -156,12 +162,12 @@ class CohortOutcome:
         """Return some predictions' ROC AUC or R squared, with its 95% interval."""
         if len(np.unique(result.truth)) < 2:
             return dict.fromkeys((self.metric, "low", "high"), np.nan)
-        table = metrics_table(result, self.cohort.positive)
+        table = metrics_table(result, self.positive)
         row = table[table["class"].isna() & (table["metric"] == self.metric)].iloc[0]
         return {self.metric: row["value"], "low": row["low"], "high": row["high"]}
 
     def _difference(self, first: Evaluation, second: Evaluation) -> dict[str, float]:
-        found = paired_difference(first, second, metric=self.metric, positive=self.cohort.positive)
+        found = paired_difference(first, second, metric=self.metric, positive=self.positive)
         names = "difference", "difference_low", "difference_high", "p_value"
         return dict(zip(names, found, strict=True))
 
@@ -215,7 +221,7 @@ class CohortOutcome:
             here, held_out = sites == site, self.validation
             row = {"site": site or "(unknown)", "patients": int(here.sum())}
             if self.classes is not None and len(self.classes) == 2:
-                found = self.classes[1] if self.cohort.positive is None else self.cohort.positive
+                found = self.classes[1] if self.positive is None else self.positive
                 row["share"] = np.mean(self.cohort.target[here] == found)
             row |= self.score(_only(held_out, here[held_out.rows]))
             if left_out := self.sites_left_out:

@@ -132,5 +132,6 @@ def in_training(cohort: Cohort, test: Cohort) -> NDArray[np.bool_]:
 def take(cohort: Cohort, rows: NDArray[np.bool_]) -> Cohort:
     """Return some of the patients."""
     values = {field.name: getattr(cohort, field.name) for field in fields(cohort)}
-    kept = {k: v[rows] for k, v in values.items() if isinstance(v, np.ndarray | pd.DataFrame)}
+    by_row = np.ndarray | pd.DataFrame
+    kept: dict[str, Any] = {k: v[rows] for k, v in values.items() if isinstance(v, by_row)}
     return replace(cohort, **kept)

@@ -38,10 +38,10 @@ def make_extractors(settings: Settings, layout: CohortLayout, options: NetworkOp
         else:
             parameters["random_state"] = settings["evaluation"]["seed"]
             steps.append(("network", extractors.PatientAttentionExtractor(**parameters)))
-    texture = dict(settings.get("texture", {}))
+    texture: dict[str, Any] = dict(settings.get("texture", {}))
     if (texture.pop("without_masks", False) or layout.masked) and "texture" in settings:
-        machine = {key: value for key, value in options.items() if key != "weights"}
-        steps.append(("texture", extractors.TextureExtractor(**texture | machine)))
+        texture |= {key: value for key, value in options.items() if key != "weights"}
+        steps.append(("texture", extractors.TextureExtractor(**texture)))
     if not steps:
         masks = "with" if layout.masked else "without"
         raise InputError(f"The recipe has no features for a cohort {masks} masks; add [{table}].")

@@ -11,8 +11,10 @@ from matplotlib.figure import Figure
 from featurelab.base.notes import Caution, Exclusion, Note
 from featurelab.base.pipelines import Steps, nested_estimators
 from featurelab.datasets.cohorts.cohort import SCANS, Cohort
+from featurelab.export.metadata import SITE
 from featurelab.studies.cohorts import jobs
 from featurelab.studies.cohorts.outcome import CohortOutcome
+from featurelab.studies.cohorts.protocol import with_sites
 from featurelab.studies.report import figures
 from featurelab.studies.report.cohort import cohort_table, exclusion_table
 from featurelab.studies.report.pages import Page
@@ -36,7 +38,7 @@ def write_report(folder: Path, outcome: CohortOutcome, extractors: list[Any], wa
         recipe=outcome.recipe,
         layout=cohort.layout,
         warning=warning,
-        scores=Scores({name: view for name, view in views.items() if view}, cohort.positive),
+        scores=Scores({name: view for name, view in views.items() if view}, outcome.positive),
         rows=outcome.results.set_index("model").to_dict("index"),
         names=jobs,
         cautions=_public(note for note in notes if isinstance(note, Caution)),
@@ -54,19 +56,20 @@ def write_report(folder: Path, outcome: CohortOutcome, extractors: list[Any], wa
 
 def characteristics(cohort: Cohort, test: Cohort | None = None) -> pd.DataFrame:
     """Describe the covariates, sites and gaps: for all patients, by class, and in a blind set."""
-    facts = _facts(cohort)
-    parts = [("All", facts)]
+    facts = _facts([cohort, test] if test else [cohort])
+    studied = facts[: len(cohort)]
+    parts = [("All", studied)]
     if cohort.task == "classification":
-        parts += [(label, facts[cohort.target == label]) for label in np.unique(cohort.target)]
+        parts += [(label, studied[cohort.target == label]) for label in np.unique(cohort.target)]
     if test:
-        parts.append(("Blind set", _facts(test).reindex(columns=facts.columns)))
+        parts.append(("Blind set", facts[len(cohort) :]))
     rows = [["Patients", *(f"{len(part):,}" for _, part in parts)]]
     for name, values in facts.items():
         columns = [part[name] for _, part in parts]
         if values.dtype.kind == "f":
             rows.append([f"{name}, median (quartiles)", *map(_quartiles, columns)])
         elif values.dtype.kind == "b":
-            rows.append([name, *(_count(each.eq(True)) for each in columns)])
+            rows.append([name, *map(_count, columns)])
         else:
             counts = values.value_counts()
             # A category of one patient may be a name or a date.
@@ -80,13 +83,14 @@ def characteristics(cohort: Cohort, test: Cohort | None = None) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Characteristic", *(title for title, _ in parts)])
 
 
-def _facts(cohort: Cohort) -> pd.DataFrame:
-    facts, lacking = cohort.X.drop(columns=SCANS), [each.missing() for each in cohort.X[SCANS]]
-    if cohort.sites is not None:
-        facts["Site"] = pd.Series(cohort.sites, facts.index, dtype=object).where(cohort.sites != "")
+def _facts(cohorts: list[Cohort]) -> pd.DataFrame:
+    facts = pd.concat(map(with_sites, cohorts), ignore_index=True)
+    lacking = [each.missing() for each in facts.pop(SCANS)]
+    if facts[SITE].isna().all():
+        del facts[SITE]
     for what in sorted({what for each in lacking for what in each}):
         facts[f"Lacks the {what}"] = [what in each for each in lacking]
-    return facts
+    return facts.rename(columns={} if "Site" in facts else {SITE: "Site"})
 
 
 def _count(matches: pd.Series) -> str:
