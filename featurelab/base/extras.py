@@ -24,6 +24,7 @@ _IMPORTED_LATE = {
     **dict.fromkeys(["LesionExtractor", "PatientAttentionExtractor"], _NETWORK),
     **dict.fromkeys(["CohortStudy", "Study", "build_backbone"], _NETWORK),
     "Preprocessing": ("skimage",),
+    "make_cohort": ("nibabel",),
 }
 
 
