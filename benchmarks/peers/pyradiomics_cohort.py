@@ -19,7 +19,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 # Usual settings for MRI with thick slices. Filtered images would take many times as long.
 SETTINGS = {"normalize": True, "normalizeScale": 100, "binWidth": 5, "voxelArrayShift": 300}
@@ -40,8 +40,12 @@ def describe(folder):
     return np.array(row, dtype=float)
 
 
-def auc(X, y, repeats, penalty):
-    model = make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression(C=penalty))
+def auc(X, y, repeats, penalty, n_covariates):
+    # As in our recipe, the covariates together weigh half as much as the images.
+    weights, n_images = np.ones(X.shape[1]), X.shape[1] - n_covariates
+    weights[n_images:] = 0.5 * np.sqrt(n_images / max(n_covariates, 1))
+    weigh = FunctionTransformer(lambda values: values * weights)
+    model = make_pipeline(SimpleImputer(), StandardScaler(), weigh, LogisticRegression(C=penalty))
     scores = (
         cross_val_predict(model, X, y, cv=PredefinedSplit(folds), method="decision_function")
         for folds in repeats
@@ -55,5 +59,5 @@ if __name__ == "__main__":
     images = np.array(Parallel(n_jobs=-1)(map(delayed(describe), folders)))
     covariates, y = np.array(study["covariates"], dtype=float), np.array(study["labels"])
     # The peer gets the best of three penalties, chosen on the very folds that score it.
-    tables = images, np.hstack([images, covariates])
-    print(json.dumps([max(auc(X, y, study["folds"], C) for C in PENALTIES) for X in tables]))
+    tables = (images, 0), (np.hstack([images, covariates]), covariates.shape[1])
+    print(json.dumps([max(auc(X, y, study["folds"], C, n) for C in PENALTIES) for X, n in tables]))
