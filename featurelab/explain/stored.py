@@ -95,7 +95,8 @@ class _StoredInputs(ModelInputs):
             return graph.input(name, TensorProto.FLOAT, ["batch", len(columns)])
         extraction, parts = extractor.extraction_, []
         for index, block in enumerate(extraction.blocks):
-            pool, shape = Graph(), ["batch", block.shape[2], *block.shape[:2]]
+            shape: list[int | str] = ["batch", block.shape[2], *block.shape[:2]]
+            pool = Graph()
             pool.input("maps", TensorProto.FLOAT, shape)
             features = extraction.add_features(pool, "maps", index)
             pool.output("features", features, [extraction.widths[index]])

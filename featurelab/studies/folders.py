@@ -171,7 +171,7 @@ class StudyFolder:
 
 
 def _flatten(record: Any, prefix: str = "") -> dict[str, Any]:
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for name, value in vars(record).items():
         if is_dataclass(value):
             arrays |= _flatten(value, f"{prefix}{name}.")

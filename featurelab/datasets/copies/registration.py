@@ -201,4 +201,4 @@ def _grid(size: int, stride: int) -> np.ndarray:
 
 
 def _in_frame(places: np.ndarray, size: int) -> np.ndarray:
-    return ((places > 0.5) & (places < size - 1.5)).all(axis=1)
+    return np.asarray(((places > 0.5) & (places < size - 1.5)).all(axis=1))

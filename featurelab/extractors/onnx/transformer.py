@@ -36,7 +36,7 @@ def transformer_graph(
     keys = ["patch_embed.proj.weight", "patch_embed.proj.bias", "cls_token", "pos_embed"]
     shapes = [(width, 3, record.patch, record.patch), (width,), (1, 1, width), (1, count, width)]
     kernel, bias, token, positions = take(keys, shapes)
-    closing = take(["norm.weight", "norm.bias"], [(width,)] * 2)
+    gamma, beta = take(["norm.weight", "norm.bias"], [(width,)] * 2)
 
     # Patches are never padded, so the pixels' normalisation folds into their projection.
     kernel = kernel / np.reshape(record.std, (3, 1, 1))
@@ -54,7 +54,7 @@ def transformer_graph(
         x = graph.add("Add", x, perceptron(graph, x, second))
         stage = x if as_tokens else patch_map(graph, x, side, width)
         if index == blocks - 1 and not as_tokens:
-            stage = layer_norm(graph, stage, *closing)
+            stage = layer_norm(graph, stage, gamma, beta)
         shape = (width, 1, count) if as_tokens else (width, side, side)
         graph.output(f"stage{index + 1}", channels_first(graph, stage), shape)
     return graph.finish()

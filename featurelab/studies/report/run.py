@@ -28,7 +28,7 @@ def write_report(
     """Write `report.html` with its figures and tables, and with `pictures`, `private.html`."""
     page, summary = Page(folder), Summary(outcome, positive)
     pictures = pictures and bool(summary.heat)
-    context = {"outcome": outcome, "recipe": outcome.recipe, "audit": outcome.audit}
+    context: dict[str, Any] = {"outcome": outcome, "recipe": outcome.recipe, "audit": outcome.audit}
     context |= {"summary": summary, "scores": summary.scores, "draw": figures}
     page.write("run.html", pictures=pictures, warning=warning, **context)
     if pictures:

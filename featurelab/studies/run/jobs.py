@@ -87,7 +87,9 @@ class Work:
         epochs = pipeline_steps(model)[0][1].history_ if recipe.trains else {}
         losses = np.transpose([epochs.get(k, []) for k in ("epoch", "loss", "validation_loss")])
         heat = study_heat(model, self.data, fold.test, held_out, -(-N_EXAMPLES // len(self.folds)))
-        threshold = self.operating and self.operating.threshold_inside(model, self.folds, fold)
+        threshold = None
+        if self.operating:
+            threshold = self.operating.threshold_inside(model, self.folds, fold)
         curves = np.reshape(searches, (-1, 3)), losses
         return FoldStudy(held_out, scores, *curves, averaged, heat, threshold)
 

@@ -95,6 +95,12 @@ class Outcome:
         return self.protocol.folds.classes
 
     @property
+    def recipe_toml(self) -> str:
+        """The settings in use, with a record of how the scans were read."""
+        layout = self.data.layout
+        return self.recipe.to_toml(layout.as_dict() if layout else None)
+
+    @property
     def metric(self) -> str:
         """The name of the score in `results`."""
         return "r2" if self.classes is None else "accuracy"

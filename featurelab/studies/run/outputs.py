@@ -19,9 +19,7 @@ def write_outputs(
     if (tested := outcome.test_predictions()) is not None:
         write_frame(folder / "test_predictions.csv", tested)
     outcome.deployed.model.tofile(folder / "model.onnx")
-    (folder / "recipe.toml").write_text(
-        outcome.recipe.to_toml(outcome.data.layout.as_dict()), encoding="utf-8"
-    )
+    (folder / "recipe.toml").write_text(outcome.recipe_toml, encoding="utf-8")
     if features is not None:
         data, about = (
             outcome.data,

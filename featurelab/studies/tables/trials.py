@@ -190,10 +190,10 @@ def _as_table(given: AnyTable, task: str) -> Table:
             f"The table is a {type(given).__name__}; give what load_table returns, (X, y) or "
             "(X, y, groups), where X has a row for each sample."
         )
-    X, y, groups = (*given, None)[:3]
+    X, y, *rest = given
     names = getattr(X, "columns", [f"x{column}" for column in range(np.shape(X)[1])])
     target = np.asarray(pd.Series(column_or_1d(y)).infer_objects())
-    groups = None if groups is None else np.asarray(groups)
+    groups = np.asarray(rest[0]) if rest and rest[0] is not None else None
     return Table(
         X, target, groups, np.array(list(map(str, names)), object), [], decide_task(y, task)
     )
