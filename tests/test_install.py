@@ -66,13 +66,13 @@ def test_the_wheel_holds_every_file_and_the_licence(tmp_path):
 
 def test_each_optional_module_comes_with_its_extra_and_not_before():
     setup = configparser.ConfigParser()
-    setup.read_string((ROOT / "setup.cfg").read_text().replace("-", "_"))
+    setup.read_string((ROOT / "setup.cfg").read_text().lower().replace("-", "_"))
     plain = re.findall(r"^\w+", setup["options"]["install_requires"], re.MULTILINE)
     providers = packages_distributions() | {"distributed": ["dask"]}
     for extra, modules in extras.EXTRAS.items():
         listed = re.findall(r"^\w+", setup["options.extras_require"][extra], re.MULTILINE)
         for module in modules:
-            assert providers[module][0].replace("-", "_") in set(listed) - set(plain), module
+            assert providers[module][0].lower().replace("-", "_") in {*listed} - {*plain}, module
 
 
 def test_a_plain_install_serves_tables(tmp_path):

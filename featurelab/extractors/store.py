@@ -77,6 +77,7 @@ class FeatureStore:
     --------
     >>> import tempfile
     >>> import numpy as np
+    >>> from featurelab.extractors import FeatureStore
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     store = FeatureStore(f"{folder}/features.h5")
     ...     store.write(np.eye(2), ["a", "b"], ["1.png", "2.png"], ["yes", "no"], ["P1", "P2"])

@@ -49,7 +49,7 @@ def test_finds_a_signal_and_predicts_the_most_probable_class(name, n_classes):
 
 
 def test_sharing_work_changes_no_result():
-    X, y = planted()
+    X, y = planted(1400)  # Enough for the members to be fitted side by side.
     frame = pd.DataFrame(X).add_prefix("f")
     bank = fit_bank(frame, y, random_state=3)
     assert tuple(bank) == DEFAULT_BANK

@@ -30,6 +30,7 @@ def tiny_backbones(monkeypatch, tmp_path_factory):
     """Stand a small random network in for each named one."""
     resolve, network = SizedBackbone.resolve, tiny().backbone
     monkeypatch.setenv("FEATURELAB_CACHE", str(tmp_path_factory.getbasetemp() / "tiny-cache"))
+    monkeypatch.setattr("featurelab.studies.run.study.find_weights", lambda name, weights: None)
     monkeypatch.setattr(
         SizedBackbone,
         "resolve",

@@ -48,9 +48,9 @@ def test_each_selector_is_fitted_once_a_fold_on_training_groups(
 ):
     seen, fit = [], SearchSelector.fit
 
-    def spy(self, X, y, groups=None):
+    def spy(self, X, y, groups=None, beside=None):
         seen.append(set(groups))
-        return fit(self, X, y, groups)
+        return fit(self, X, y, groups, beside=beside)
 
     monkeypatch.setattr(SearchSelector, "fit", spy)
     recipe = quick.change({"evaluation": {"by_image": False}, "classifiers": {"bank": []}})
@@ -156,7 +156,7 @@ def test_testing_folders_are_a_blind_set_and_tables_join_a_study(data, light, st
         study = Study(load_images(tmp_path / "scans"), recipe, store=store, tables=tables)
         outcome = study.run(tmp_path / "out")
     assert (len(outcome.data), len(outcome.test), len(outcome.blind.rows)) == (18, 19, 18)
-    assert "may still be inflated" in (tmp_path / "out/report.html").read_text("utf-8")
+    assert "figures may be inflated" in (tmp_path / "out/report.html").read_text("utf-8")
     table = outcome.comparisons()["Networks"].set_index("row")
     assert table.note["absent"].startswith("not run")
     assert table.difference["shallow"] == pytest.approx(table.accuracy.diff()["shallow"])

@@ -128,6 +128,7 @@ def load_table(
     Examples
     --------
     >>> import pandas as pd
+    >>> from featurelab.datasets import load_table
     >>> visits = pd.DataFrame(
     ...     {
     ...         "patient": ["P1", "P1", "P2", "P3"],

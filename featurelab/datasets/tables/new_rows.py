@@ -92,7 +92,7 @@ def read_features(
     Examples
     --------
     >>> import pandas as pd
-    >>> from featurelab.datasets import load_table
+    >>> from featurelab.datasets import load_table, read_features
     >>> old = pd.DataFrame({"sex": list("FMF"), "age": [41, 57, 63], "label": [0, 1, 1]})
     >>> table = load_table(old)
     >>> new = pd.DataFrame({"age": [50], "id": ["P9"], "sex": ["M"]})
