@@ -141,9 +141,9 @@ def _for_each_backbone(kind: type, settings: Settings, options: Mapping[str, Any
     ]
 
 
-def fuse(parts: Steps, unique: bool = True) -> Any:
+def fuse(parts: Steps, **options: bool) -> Any:
     """Return the only part, or the fusion of several."""
-    return parts[0][1] if len(parts) == 1 else SerialFusion(parts, unique=unique)
+    return parts[0][1] if len(parts) == 1 else SerialFusion(parts, **options)
 
 
 def _network(settings: Settings, options: NetworkOptions) -> Any:
@@ -169,6 +169,7 @@ def make_selection(settings: Settings) -> Any:
     """Return the recipe's selector, or the fusion of its selectors."""
     parameters = dict(settings["selection"])
     methods, unique = parameters.pop("methods"), parameters.pop("unique", True)
+    complement = parameters.pop("complement", False)
     parameters.pop("controls", None)
     parameters.pop("keep_covariates", None)
     seed = settings["evaluation"]["seed"]
@@ -178,4 +179,5 @@ def make_selection(settings: Settings) -> Any:
             return SELECTORS[method](random_state=seed, **parameters)
         return control(method, parameters.get("max_features", _RANKED_FEATURES), seed)
 
-    return fuse([(method, selector(method)) for method in methods], unique)
+    selectors = [(method, selector(method)) for method in methods]
+    return fuse(selectors, unique=unique, complement=complement)

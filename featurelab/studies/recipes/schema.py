@@ -69,6 +69,7 @@ def _schema() -> dict[str, Any]:
             "methods": (list,),
             "controls": (list,),
             "unique": (bool,),
+            "complement": (bool,),
             **_parameters(SELECTORS["qga"]()),
         },
         "pca": {"components": _NUMBER},
