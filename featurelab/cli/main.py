@@ -1,5 +1,7 @@
 """The `featurelab` command. Each command imports its work only when it runs."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -61,6 +63,10 @@ def main() -> None:
     """Run a command, and turn a fault that the user can mend into one line."""
     # OpenMP's threads spin while they wait, which on a busy machine slows boosting tenfold.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # Each saves up to a tenth of a second: typer's checks need no plugins, and a process that
+    # is ending need not look for cycles.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    atexit.register(gc.freeze)
     logging.disable(logging.ERROR)  # Libraries log each quirk of a file, and of their own caches.
     warnings.showwarning = _show_warning
     try:
