@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from featurelab.base.cache.keys import hash_values
+from featurelab.base.threads import limit_threads
 from featurelab.extractors.attention.maps import MapExtraction
 from featurelab.extractors.attention.pooling import AttentionPool
 from featurelab.extractors.attention.training import pool_features
@@ -37,7 +38,8 @@ class AttentionExtraction(MapExtraction):
 
     def unpack(self, rows: np.ndarray) -> np.ndarray:
         parts = np.split(rows, range(_PART_ROWS, len(rows), _PART_ROWS))
-        return np.vstack([pool_features(self.pools, self.stages(part)) for part in parts])
+        with limit_threads(1, "blas"):  # On a busy machine, threads spin over products this small.
+            return np.vstack([pool_features(self.pools, self.stages(part)) for part in parts])
 
     def add_features(self, graph: Any, maps: str, index: int) -> str:
         from featurelab.extractors.attention.graph import add_pool
