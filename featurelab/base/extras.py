@@ -13,7 +13,7 @@ import lazy_loader
 # The modules of setup.cfg's extras, each under the smallest extra that has it.
 EXTRAS = {
     "predict": ("imagecodecs", "nibabel", "pydicom", "SimpleITK", "skimage", "tifffile"),
-    "dask": ("distributed",),
+    "dask": ("dask", "distributed"),
     "all": ("huggingface_hub", "keras", "safetensors", "tensorflow", "tf2onnx"),
 }
 

@@ -62,6 +62,7 @@ def cluster(address: str | None) -> Iterator[None]:
     if address is None:
         yield
         return
+    import dask
     from distributed import Client
 
     try:
@@ -72,8 +73,10 @@ def cluster(address: str | None) -> Iterator[None]:
         ) from None
     lost, finished = threading.Event(), threading.Event()
     threading.Thread(target=_watch, args=(client, lost, finished), daemon=True).start()
+    # Each question to a dead scheduler would otherwise wait for half a minute.
+    patience = {"distributed.comm.timeouts.connect": _CONNECT_SECONDS}
     try:
-        with parallel_config(backend="dask"):
+        with dask.config.set(patience), parallel_config(backend=_dask_backend(client)):
             yield
     except (Exception, CancelledError) as error:
         if lost.is_set() or not _has_workers(client):
@@ -88,13 +91,24 @@ def cluster(address: str | None) -> Iterator[None]:
             client.close(timeout=_CONNECT_SECONDS)
 
 
+def _dask_backend(client: Any) -> Any:
+    from joblib._dask import DaskDistributedBackend
+
+    class Remote(DaskDistributedBackend):
+        def effective_n_jobs(self, n_jobs: int | None) -> int:
+            """Count at least two, or joblib would keep the work from a worker with one thread."""
+            return max(2, super().effective_n_jobs(n_jobs))
+
+    return Remote(client=client)
+
+
 def _watch(client: Any, lost: threading.Event, finished: threading.Event) -> None:
     """Close a client whose cluster is gone, since Dask would wait for a worker for ever."""
     last_seen = time.monotonic()
     while not finished.wait(1):
         if _has_workers(client):
             last_seen = time.monotonic()
-        elif time.monotonic() - last_seen > _NO_WORKER_SECONDS:
+        elif client.status == "closed" or time.monotonic() - last_seen > _NO_WORKER_SECONDS:
             lost.set()
             client.close(timeout=_CONNECT_SECONDS)
             return

@@ -137,6 +137,16 @@ def test_a_dead_cluster_is_named(victim, monkeypatch):
                 dask.sync(dask.scheduler.close) if victim == "scheduler" else dask.scale(0)
 
 
+def test_a_lone_worker_with_one_thread_gets_the_work():
+    settings = {"processes": False, "protocol": "tcp", "host": "127.0.0.1"}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, dashboard_address=None, **settings) as dask,
+        parallel.cluster(dask.scheduler_address),
+    ):
+        ((_, thread),) = parallel.run_jobs([lambda: threading.current_thread().name])
+    assert "Dask" in thread
+
+
 def test_an_address_that_is_none_gives_one_line():
     with pytest.raises(InputError, match="No Dask scheduler"), parallel.cluster("nonsense://"):
         pass
