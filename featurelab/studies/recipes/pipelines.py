@@ -141,9 +141,11 @@ def _for_each_backbone(kind: type, settings: Settings, options: Mapping[str, Any
     ]
 
 
-def fuse(parts: Steps, **options: bool) -> Any:
+def fuse(parts: Steps, unique: bool = True, complement: bool = False) -> Any:
     """Return the only part, or the fusion of several."""
-    return parts[0][1] if len(parts) == 1 else SerialFusion(parts, **options)
+    if len(parts) == 1:
+        return parts[0][1]
+    return SerialFusion(parts, unique=unique, complement=complement)
 
 
 def _network(settings: Settings, options: NetworkOptions) -> Any:
@@ -180,4 +182,4 @@ def make_selection(settings: Settings) -> Any:
         return control(method, parameters.get("max_features", _RANKED_FEATURES), seed)
 
     selectors = [(method, selector(method)) for method in methods]
-    return fuse(selectors, unique=unique, complement=complement)
+    return fuse(selectors, unique, complement)
