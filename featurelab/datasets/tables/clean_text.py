@@ -4,7 +4,6 @@ import csv
 import re
 from itertools import islice
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
@@ -12,6 +11,7 @@ from pyarrow import csv as arrow_csv
 from featurelab.datasets.tables import limits
 from featurelab.datasets.tables.delimited import (
     TOTAL,
+    count_byte,
     find_delimiter,
     has_row_names,
     is_caption,
@@ -37,7 +37,7 @@ def clean_columns(content: Content) -> tuple[list[str], list[pa.ChunkedArray]] |
 
 
 def _clean_columns(content: Content) -> tuple[list[str], list[pa.ChunkedArray]] | None:
-    data, start = content.data, list(islice(text_lines(content), 3))
+    data, start = content.buffer, list(islice(text_lines(content), 3))
     if len(start) < 2:
         return None
     delimiter = find_delimiter(start)
@@ -45,12 +45,12 @@ def _clean_columns(content: Content) -> tuple[list[str], list[pa.ChunkedArray]] 
     if start[1].count(delimiter) >= len(names) and has_row_names(start, delimiter):
         names.insert(0, "")
     names = [" ".join(name.split()) for name in names]
-    if len(names) < 2 or not all(names[1:]) or is_caption(names[0] or names[1]):
+    if f'{delimiter} "' in start[0] or len(names) < 2:
         return None
-    if b'"' in data and f'{delimiter} "'.encode() in data:  # Arrow would keep these quotes.
+    if not all(names[1:]) or is_caption(names[0] or names[1]):
         return None
-    ending = data[-64:]
-    n_rows = _count_lines(data) - ending[len(ending.rstrip()) :].count(b"\n")
+    ending = data[-64:].to_pybytes()
+    n_rows = count_byte(data, "\n") - ending[len(ending.rstrip()) :].count(b"\n")
     limits.check_shape(content.path, (n_rows, len(names)), limits.MAX_TEXT_CELLS)
     first = next(csv.reader(start[1:2], delimiter=delimiter), [])
     if len(first) != len(names):
@@ -66,10 +66,13 @@ def _clean_columns(content: Content) -> tuple[list[str], list[pa.ChunkedArray]] 
     if not 0 < table.num_rows == n_rows:
         return None
     columns = table.columns
-    return (names, columns) if _only_data(names, columns) else None
+    clean = _only_data(names, columns) and not _keeps_quotes(data, delimiter, columns)
+    return (names, columns) if clean else None
 
 
-def _read_columns(data: bytes, delimiter: str, kinds: list[pa.DataType], length: int) -> pa.Table:
+def _read_columns(
+    data: pa.Buffer, delimiter: str, kinds: list[pa.DataType], length: int
+) -> pa.Table:
     keys = list(map(str, range(len(kinds))))
     # A block holds many lines of this length, since each costs something for every column.
     block = min(max(_BLOCK_BYTES, 512 * length), 1 << 30)
@@ -83,7 +86,6 @@ def _read_columns(data: bytes, delimiter: str, kinds: list[pa.DataType], length:
             column_types=dict(zip(keys, kinds, strict=True)),
             null_values=["", "NA"],
             strings_can_be_null=True,
-            check_utf8=not data.isascii(),
         ),
     )
 
@@ -106,8 +108,12 @@ def _only_data(names: list[str], columns: list[pa.ChunkedArray]) -> bool:
     )
 
 
-def _count_lines(data: bytes) -> int:
-    """Count line feeds, three times as fast as `bytes.count` does."""
-    text = np.frombuffer(data, np.uint8)
-    blocks = (text[start : start + _BLOCK_BYTES] for start in range(0, len(text), _BLOCK_BYTES))
-    return sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
+def _keeps_quotes(data: pa.Buffer, delimiter: str, columns: list[pa.ChunkedArray]) -> bool:
+    """Tell whether a cell has a space before its quotes, which Arrow then takes for its text."""
+    if len(data) > _BLOCK_BYTES:  # Most of a large file is numbers, which have no quotes.
+        texts = (
+            c.buffers()[2] for column in columns if column.type == _TEXT for c in column.chunks
+        )
+        if not any(b'"' in text.to_pybytes() for text in texts if text):
+            return False
+    return f'{delimiter} "'.encode() in data.to_pybytes()

@@ -10,6 +10,7 @@ import numpy as np
 from featurelab.base.errors import InputError
 from featurelab.base.notes import Caution
 from featurelab.datasets.tables.columns import some
+from featurelab.datasets.tables.tall import map_tall
 
 # What people type for a missing number. 99 and -1 are too often real.
 _CODES = np.sort(
@@ -74,7 +75,7 @@ def indicator_names(column: str, levels: Sequence[str]) -> list[str]:
 def indicators(codes: np.ndarray, n_levels: int) -> np.ndarray:
     """Return the columns that `indicator_names` names. A code of -1 gives NaN."""
     rows = np.vstack([np.eye(n_levels), np.full(n_levels, np.nan)])
-    return rows[:, int(n_levels == 2) :][codes]
+    return rows[:, int(n_levels == 2) :].take(codes, axis=0)
 
 
 def learn_bounds(path: Path, X: np.ndarray, names: Sequence[str], notes: list[str]) -> np.ndarray:
@@ -108,7 +109,7 @@ def learn_codes(X: np.ndarray) -> tuple[np.ndarray, dict[int, float]]:
     Returns the bounds, of shape (n_columns, 2), and what `blank_codes` found. The bounds of a
     column that holds nothing else are NaN, and those of a column with an infinity are infinite.
     """
-    low, high = np.fmin.reduce(X), np.fmax.reduce(X)
+    low, high = map_tall(lambda extreme: extreme.reduce(X), (np.fmin, np.fmax), len(X))
     suspects = np.flatnonzero(_is_code(low) | _is_code(high))
     for column in suspects:
         others = X[~_is_code(X[:, column]), column]

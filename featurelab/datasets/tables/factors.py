@@ -1,10 +1,10 @@
 """A column as its distinct values, and which of them each row has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import TypeAlias
+from typing import TypeAlias, overload
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,32 @@ from featurelab.datasets.tables.columns import MISSING, as_text, fold_text
 Cells: TypeAlias = "pa.Array | pa.ChunkedArray"
 
 _MANY_ROWS = 1000
+_LONGEST_ID = 128
+_BLOCK_ROWS = 1 << 15
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # Odd, so that multiplying by it loses nothing.
 _GAP_KEYS = frozenset(word.rstrip(".") for word in MISSING)
+
+
+class PackedText(Sequence[str]):
+    """Cells that stay in Arrow. Making a million strings takes half as long as parsing the file."""
+
+    def __init__(self, cells: pa.Array) -> None:
+        self._cells = cells
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        found = self._cells[index]
+        return _as_list(found) if isinstance(index, slice) else found.as_py()
+
+    def __iter__(self) -> Iterator[str]:
+        starts = range(0, len(self), _MANY_ROWS)
+        return chain.from_iterable(self[start : start + _MANY_ROWS] for start in starts)
 
 
 @dataclass
@@ -25,7 +50,7 @@ class Factor:
     ----------
     codes : ndarray of shape (n_rows,)
         Each row's level, or -1 for a gap.
-    levels : list of str
+    levels : sequence of str
         The commonest spelling of each level.
     merged : list of str
         The other spellings.
@@ -34,7 +59,7 @@ class Factor:
     """
 
     codes: np.ndarray
-    levels: list[str]
+    levels: Sequence[str]
     merged: list[str]
     numbered: bool = False
 
@@ -46,17 +71,18 @@ class Factor:
     @cached_property
     def counts(self) -> np.ndarray:
         """The number of rows of each level."""
-        return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
+        known = self.codes[self.codes >= 0] if self.n_gaps else self.codes
+        return np.bincount(known, minlength=len(self.levels))
 
-    @property
+    @cached_property
     def n_gaps(self) -> int:
         """The number of rows with no level."""
-        return len(self.codes) - int(self.counts.sum())
+        return int(np.count_nonzero(self.codes < 0))
 
     @property
     def repeats(self) -> bool:
         """Whether two rows have one level. Gaps don't count."""
-        return bool(self.counts.sum() > len(self.levels))
+        return len(self.codes) - self.n_gaps > len(self.levels)
 
     def text(self) -> np.ndarray:
         """Return each row's level as an array of objects, with an empty string for a gap."""
@@ -72,24 +98,19 @@ class Factor:
 
 def distinct_cells(column: Cells) -> tuple[list[str], np.ndarray]:
     """Return a column's distinct cells as unstripped text, and which of them each row has."""
-    column = _in_one_piece(column)
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    encoded = column.dictionary_encode("encode")
-    if pa.types.is_string(column.type):
-        distinct = encoded.dictionary
-        distinct = distinct.fill_null("") if distinct.null_count else distinct
-        cells = distinct.to_numpy(zero_copy_only=False).tolist()
-    else:
-        cells = as_text(encoded.dictionary.to_pylist())
-    return cells, encoded.indices.to_numpy().astype(np.intp)
+    distinct, codes = _encode(column)
+    return _as_list(distinct), codes
 
 
 def factorize(column: Cells) -> Factor:
     """Find a column's levels."""
-    if len(column) > _MANY_ROWS and _are_distinct_ids(column := _in_one_piece(column)):
-        return Factor(np.arange(len(column)), column.to_numpy(False).tolist(), [], numbered=True)
-    cells, codes = distinct_cells(column)
+    column = _in_one_piece(column)
+    if len(column) > _MANY_ROWS and _are_distinct_ids(column):
+        return Factor(np.arange(len(column)), PackedText(column), [], _end_in_digits(column))
+    distinct, codes = _encode(column)
+    if len(distinct) > _MANY_ROWS and _are_distinct_ids(distinct):
+        return Factor(codes, PackedText(distinct), [], _end_in_digits(distinct))
+    cells = _as_list(distinct)
     cells = list(map(str.strip, cells))
     keys = level_keys(cells)
     if len(distinct := set(keys)) == len(keys) and distinct.isdisjoint(_GAP_KEYS):
@@ -111,31 +132,71 @@ def _in_one_piece(column: Cells) -> pa.Array:
     return column
 
 
+def _encode(column: Cells) -> tuple[pa.Array, np.ndarray]:
+    column = _in_one_piece(column)
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    encoded = column.dictionary_encode("encode")
+    return encoded.dictionary, encoded.indices.to_numpy().astype(np.intp)
+
+
+def _as_list(cells: pa.Array) -> list[str]:
+    if not pa.types.is_string(cells.type):
+        return as_text(cells.to_pylist())
+    return (cells.fill_null("") if cells.null_count else cells).to_numpy(False).tolist()
+
+
 def _are_distinct_ids(column: pa.Array) -> bool:
     """Tell at a tenth of the cost that cells such as P017 all differ, in any case or spacing.
 
-    They do if they are ASCII without spaces, end in a digit, and differ in their last eight bytes.
+    They do if they are ASCII without spaces or a final stop, and their hashes differ from each
+    other's and from those of the words for a gap. False only means that they may not.
     """
-    if (
-        not pa.types.is_string(column.type)
-        or column.null_count
-        or not column[0].as_py()[-1:].isdigit()
-    ):
+    if not pa.types.is_string(column.type) or column.null_count:
         return False
+    if len(head := column[:100]) > len(head.unique()):
+        return False
+    hashes = np.empty(len(column), np.uint64)
+    for start in range(0, len(column), _BLOCK_ROWS):
+        text, ends, lengths = _bytes_of(column[start : start + _BLOCK_ROWS])
+        if not 0 < lengths.min() <= lengths.max() <= _LONGEST_ID or text.min() <= ord(" "):
+            return False
+        if (text.take(ends - 1) == ord(".")).any():
+            return False
+        hashes[start : start + _BLOCK_ROWS] = _caseless_hashes(text, ends, lengths)
+    hashes.sort()
+    gaps = _caseless_hashes(*_bytes_of(pa.array(list(_GAP_KEYS))))
+    has_gap = (hashes[np.searchsorted(hashes[:-1], gaps)] == gaps).any()
+    return not has_gap and bool((hashes[1:] != hashes[:-1]).all())
+
+
+def _end_in_digits(column: pa.Array) -> bool:
+    text, ends, _ = _bytes_of(column)
+    last = text[ends - 1]
+    return bool(ord("0") <= last.min() and last.max() <= ord("9"))
+
+
+def _bytes_of(column: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the cells' bytes, which are negative outside ASCII, and each cell's end and length."""
     _, offsets, data = column.buffers()
-    ends = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)
-    text = np.frombuffer(data, np.int8, ends[-1] - ends[0], ends[0])
-    lengths, ends = np.diff(ends), ends[1:] - ends[0]
-    if text.min() <= ord(" ") or not lengths.all() or not text[ends - 1].tobytes().isdigit():
-        return False
-    lower = np.r_[np.zeros(8, np.int8), text | 0x20]
-    tails = np.ndarray(len(text) + 1, "<u8", lower, strides=(1,))[ends]
-    tails >>= (8 * np.maximum(8 - lengths, 0)).astype(np.uint64)  # The bytes of the cell before.
-    tails.sort()
-    return bool((tails[1:] != tails[:-1]).all())
+    edges = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)
+    text = np.frombuffer(data, np.int8, edges[-1] - edges[0], edges[0])
+    return text, edges[1:] - edges[0], np.diff(edges)
 
 
-def level_keys(cells: list[str]) -> list[str]:
+def _caseless_hashes(text: np.ndarray, ends: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Mix each cell's bytes, eight at a time. The last eight go in last, and as they are."""
+    padded = np.concatenate([np.zeros(_LONGEST_ID + 8, np.int8), text | 0x20])
+    hashes = np.zeros(len(ends), np.uint64)
+    for back in reversed(range(0, lengths.max(), 8)):
+        words = np.ndarray(len(text) + 1, "<u8", padded, _LONGEST_ID - back, strides=(1,))[ends]
+        words >>= (8 * np.clip(8 + back - lengths, 0, 8)).astype(np.uint64)  # The cell before.
+        hashes *= _MIXER
+        hashes += words
+    return hashes
+
+
+def level_keys(cells: Sequence[str]) -> list[str]:
     """Return the form in which each stripped cell is compared."""
     # Folded as one string, which is ten times as fast for a million ids.
     joined = "\0".join(cells)

@@ -10,6 +10,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 from zipfile import ZipFile
 
+import pyarrow as pa
+
 from featurelab.base.errors import InputError
 from featurelab.datasets.tables import limits
 from featurelab.datasets.tables.columns import some
@@ -32,8 +34,12 @@ class Content(NamedTuple):
 
     path: Path
     suffix: str
-    data: bytes
+    buffer: pa.Buffer
     sheet: str | None
+
+    def holding(self, data: bytes) -> "Content":
+        """Return the same file with other bytes."""
+        return self._replace(buffer=pa.py_buffer(data))
 
 
 @contextmanager
@@ -66,14 +72,21 @@ def read_content(path: Path, sheet: str | None) -> Content:
         elif suffix in _UNPACKERS:
             name, data = path.stem, _unpack(path, _UNPACKERS[suffix])
         else:
-            name, data = path.name, path.read_bytes()
+            name, data = path.name, _read_whole(path)
     kind = Path(name).suffix.lower()
     if kind in (*MATRICES, *PARQUET, *_UNPACKERS, ".tar", ".tgz", ".zst", ".7z", ".numbers"):
         remedy = "save the table as CSV" if name == path.name else "unpack it first"
         raise InputError(f"{path} holds a {kind} file, which isn't read as a sheet; {remedy}.")
     if sheet and kind not in WORKBOOKS:
         raise InputError(f"{path} is not an Excel file, so it has no {sheet!r}; leave --sheet out.")
-    return Content(path, kind, data, sheet)
+    return Content(path, kind, pa.py_buffer(data), sheet)
+
+
+def _read_whole(path: Path) -> pa.Buffer:
+    """Read into Arrow's memory, whose large pages fill several times as fast as a `bytes` does."""
+    with path.open("rb") as file:
+        buffer = pa.allocate_buffer(path.stat().st_size)
+        return buffer[: file.readinto(buffer)]
 
 
 def _unpack(path: Path, open_packed: Callable[[Path], Any]) -> bytes:

@@ -16,6 +16,7 @@ from featurelab.datasets.tables.columns import as_text, role_of, some
 from featurelab.datasets.tables.delimited import Row
 from featurelab.datasets.tables.factors import Cells, Factor, factorize
 from featurelab.datasets.tables.numbers import is_number
+from featurelab.datasets.tables.tall import TALL_ROWS, map_tall
 
 _BLOCK_CELLS = 200_000
 
@@ -77,6 +78,22 @@ class Frame:
         if column not in self._factors:
             self._factors[column] = factorize(self.columns[column])
         return self._factors[column]
+
+    def factor_ahead(self) -> None:
+        """Find the levels of a tall table's ids, labels and words all at once, on every core."""
+        if len(self.places) < TALL_ROWS:
+            return
+        firsts = {
+            column: cells[0].as_py() or ""
+            for column, cells in enumerate(self.columns)
+            if pa.types.is_string(cells.type)
+        }
+        likely = [
+            column
+            for column, first in firsts.items()
+            if not is_number(first) or (self.roles[column] and first.isdecimal())
+        ]
+        map_tall(self.factor, likely, len(self.places))
 
     def take(self, rows: np.ndarray) -> "Frame":
         """Return these rows."""

@@ -75,16 +75,21 @@ def find_target_copies(X: np.ndarray, names: Sequence[str], target: Target) -> l
 
 def tells_target(factor: Factor, name: str, target: Target) -> bool:
     """Tell whether a column of text is the target in other words, finer or coarser."""
-    known = factor.codes >= 0
+    known = factor.codes >= 0 if factor.n_gaps else slice(None)
     codes, classes = factor.codes[known], target.codes[known]
     if target.task == "regression":
         means = np.bincount(codes, target.values[known]) / factor.counts
         return bool(find_target_copies(np.r_[means, np.nan][factor.codes, None], [name], target))
     for cause, effect in ((codes, classes), (classes, codes)):
-        follows = (effect == effect[first_rows(cause)[cause]]).all()
+        # The first rows nearly always show that it doesn't.
+        follows = _settles(cause[:1000], effect[:1000]) and _settles(cause, effect)
         if follows and _information(np.bincount(effect), cause.max() + 1) > _surprise(1):
             return True
     return False
+
+
+def _settles(cause: np.ndarray, effect: np.ndarray) -> bool:
+    return bool((effect == effect[first_rows(cause)[cause]]).all())
 
 
 def _tie_shares(X: np.ndarray) -> np.ndarray:

@@ -66,7 +66,7 @@ def named_groups(frame: Frame, column: int, notes: list[str]) -> Grouping:
     factor = _real_ids(frame.factor(column))
     _check_complete(frame, column, factor)
     _note(frame.names[column], factor, notes)
-    return Grouping(factor.text().astype(str), factor.codes, [column])
+    return Grouping(np.array(list(factor.levels), str).take(factor.codes), factor.codes, [column])
 
 
 class GroupFinder:
@@ -120,11 +120,12 @@ class GroupFinder:
                 codes = joined
                 used.append(other)
                 _note(self._name(other), None, notes, other)
-        labels = factor.text()
-        for row in np.flatnonzero(factor.codes < 0).tolist():
-            labels[row] = f"({self._frame.place(row)})"
+        rows = first_rows(codes)
+        labels = np.array([*factor.levels, ""], object)[factor.codes[rows]]
+        for group in np.flatnonzero(factor.codes[rows] < 0).tolist():
+            labels[group] = f"({self._frame.place(rows[group])})"
         columns = [candidate.column for candidate in used if not candidate.is_stem]
-        return Grouping(labels[first_rows(codes)].astype(str)[codes], codes, columns)
+        return Grouping(labels.astype(str).take(codes), codes, columns)
 
     @cached_property
     def _likeness(self) -> Likeness:
@@ -284,7 +285,8 @@ def _shuffled(factor: Factor) -> np.ndarray:
 
 
 def _alone_if_blank(codes: np.ndarray) -> np.ndarray:
-    return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
+    blank = codes < 0
+    return np.where(blank, codes.max() + np.cumsum(blank), codes) if blank.any() else codes
 
 
 def _stems(factor: Factor) -> Factor:

@@ -1,6 +1,7 @@
 """What a column's name and first values say about its being an id."""
 
 import re
+from itertools import count
 
 from featurelab.datasets.tables.columns import plain_name
 from featurelab.datasets.tables.frames import Frame
@@ -44,4 +45,5 @@ def counts_rows(frame: Frame, column: int) -> bool:
     """Tell whether a column runs 0, 1, 2 or 1, 2, 3, so that it says nothing but the order."""
     levels, n_rows = frame.factor(column).levels, len(frame.places)
     first = int(levels[:1] == ["1"])
-    return levels[:1] == [str(first)] and levels == list(map(str, range(first, first + n_rows)))
+    counted = map(str, count(first))
+    return len(levels) == n_rows and all(map(str.__eq__, levels, counted))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +13,7 @@ from featurelab.base.notes import Exclusion, warn_of
 from featurelab.base.tasks import Task, decide_task
 from featurelab.datasets.tables.columns import find_column, fold_text, some
 from featurelab.datasets.tables.encoding import TableEncoding, learn_bounds, refuse_infinities
+from featurelab.datasets.tables.factors import Factor
 from featurelab.datasets.tables.files import MATRICES
 from featurelab.datasets.tables.frames import Frame, distinct_names, repeated_names
 from featurelab.datasets.tables.joins import join_sheet, with_first_row
@@ -62,13 +63,18 @@ class Table:
     feature_names: np.ndarray
     notes: list[str]
     task: Task = "auto"  # type: ignore[assignment]
-    ids: np.ndarray | None = None
+    _ids: Factor | None = None
     target_name: str = "label"
     parts: dict[str, Part] = field(default_factory=dict)
     encoding: TableEncoding = field(default_factory=TableEncoding)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "task", decide_task(self.target, self.task))
+
+    @cached_property
+    def ids(self) -> np.ndarray | None:
+        """Each row's name. The strings are made on first use, since few callers need them."""
+        return None if self._ids is None else self._ids.text()
 
     def __repr__(self) -> str:
         n_rows, n_features = self.X.shape
@@ -158,6 +164,7 @@ def load_table(
     else:
         frame = read_frame(path, sheet, transpose, notes)
         _check_header(frame)
+        frame.factor_ahead()
 
     def find(name: str | None) -> int | None:
         return None if name is None else find_column(file, frame.names, name)
@@ -192,7 +199,7 @@ def load_table(
         np.array(features.names, dtype=object),
         notes,
         found.task,
-        None if ids is None else frame.factor(ids).text(),
+        None if ids is None else frame.factor(ids),
         found.name,
         parts | dict.fromkeys(features.names if matrix else (), Part.FEATURE),
         TableEncoding(
@@ -223,8 +230,9 @@ def _own_target(frame: Frame, name: str | None, task: str, notes: list[str]) -> 
         raise InputError(
             f"{frame.path} has no column named 'label'; {choice} with --target, or give --labels."
         )
-    where = partial(frame.where, column)
-    return column, read_target(frame.columns[column], task, frame.names[column], where, notes)
+    cells, name = frame.columns[column], frame.names[column]
+    where, factor = partial(frame.where, column), partial(frame.factor, column)
+    return column, read_target(cells, task, name, where, notes, factor)
 
 
 def _joined_target(

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 from featurelab.base.errors import InputError
 from featurelab.datasets.tables.columns import MISSING
 from featurelab.datasets.tables.factors import Cells, distinct_cells
+from featurelab.datasets.tables.tall import map_tall
 
 # Among numbers, these mean a gap too.
 GAP_WORDS = MISSING | {"-", "--", ".", "none", "missing", "unknown", "nd", "n.d."}
@@ -93,15 +95,18 @@ def plain_floats(columns: Sequence[Cells]) -> list[np.ndarray | None]:
     by_type = defaultdict(list)
     for i, column in enumerate(columns):
         by_type[column.type.id].append(i)
+    batches = []
     for alike in by_type.values():
         if len(alike) < _SAMPLE_CELLS and not holds_numbers(columns[alike[0]]):
             # A cast is slow to fail, so a column that starts with a word is not tried.
             alike = [i for i in alike if is_number(columns[i][0].as_py() or "")]
         # Short columns go many to a call, since a call costs as much as a thousand cells.
         size = max(1, _BATCH_CELLS // len(columns[0]))
-        for batch in (alike[start : start + size] for start in range(0, len(alike), size)):
-            for i, values in zip(batch, _cast([columns[i] for i in batch]), strict=True):
-                parsed[i] = values
+        batches += [alike[start : start + size] for start in range(0, len(alike), size)]
+    n_rows = len(columns[0]) if columns else 0
+    cast = map_tall(lambda batch: _cast([columns[i] for i in batch]), batches, n_rows)
+    for i, values in zip(chain(*batches), chain(*cast), strict=True):
+        parsed[i] = values
     return parsed
 
 
@@ -133,7 +138,7 @@ def _cast(columns: list[Cells]) -> Sequence[np.ndarray | None]:
 
 def _floats(cells: pa.ChunkedArray) -> np.ndarray:
     if holds_numbers(cells):
-        return cells.to_numpy()  # Integers with gaps become floats, with NaN.
+        return cells.combine_chunks().to_numpy(False)  # Integers with gaps become floats, with NaN.
     with suppress(pa.ArrowInvalid):
         return cells.cast(pa.float64()).to_numpy()
     gaps = pc.is_in(cells, pa.array(_COMMON_GAPS))

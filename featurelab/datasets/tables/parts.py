@@ -30,6 +30,7 @@ from featurelab.datasets.tables.grouping import (
 )
 from featurelab.datasets.tables.identifiers import counts_rows, is_named_as_id, is_row_index
 from featurelab.datasets.tables.numbers import parse_columns
+from featurelab.datasets.tables.tall import by_row, stack_by_column
 from featurelab.datasets.tables.targets import Target
 
 _DIAGNOSTICS = re.compile(
@@ -153,7 +154,7 @@ class Casting:
             if self.parts[column] == Part.FEATURE
         }
         if columns == self._numeric:
-            return FeatureMatrix(np.ascontiguousarray(self._X), list(bounds), bounds, {})
+            return FeatureMatrix(by_row(self._X), list(bounds), bounds, {})
         places = {column: place for place, column in enumerate(self._numeric)}
         vectors, names, categories = [], [], {}
         for column in columns:
@@ -173,7 +174,7 @@ class Casting:
                 f"{self._frame.path} has a column with the name of a category's feature, such as "
                 f"{max(names, key=names.count)!r}; remove one of the two."
             )
-        X = np.ascontiguousarray(np.array(vectors, self._X.dtype).T)
+        X = by_row(stack_by_column(vectors, len(self._X), self._X.dtype))
         return FeatureMatrix(X, names, bounds, categories)
 
     def _having(self, *parts: Part) -> list[int]:
@@ -220,8 +221,8 @@ class Casting:
         self.parts |= {column: Part.TEXT for column in columns if column not in numbers}
         self._numeric = list(numbers)
         dtype = np.result_type(np.float32, *{values.dtype for values in numbers.values()})
-        by_column = np.array(list(numbers.values()), dtype).reshape(-1, len(frame.places))
-        self._X = by_column.T  # Most of the checks run down the columns.
+        # Most of the checks run down the columns.
+        self._X = stack_by_column(list(numbers.values()), len(frame.places), dtype)
         names = [self.names[column] for column in self._numeric]
         self._bounds = learn_bounds(frame.path, self._X, names, self._notes)
         self._assign(np.flatnonzero(np.isnan(self._bounds[:, 1])), Part.EMPTY)

@@ -13,7 +13,7 @@ from featurelab.base.notes import Note
 from featurelab.datasets.tables import limits
 from featurelab.datasets.tables.clean_text import clean_columns
 from featurelab.datasets.tables.columns import as_text
-from featurelab.datasets.tables.delimited import text_rows
+from featurelab.datasets.tables.delimited import count_byte, text_rows
 from featurelab.datasets.tables.factors import Cells
 from featurelab.datasets.tables.files import (
     PARQUET,
@@ -48,7 +48,8 @@ def read_frame(source: Source, sheet: str | None, transpose: bool, notes: list[s
         frame = _read_parquet(path)
     else:
         content = read_content(path, sheet)
-        if content.data[:40].removeprefix(b"\xef\xbb\xbf").lstrip(b'"').startswith(_GEO_STARTS):
+        start = content.buffer[:40].to_pybytes().removeprefix(b"\xef\xbb\xbf")
+        if start.lstrip(b'"').startswith(_GEO_STARTS):
             return _read_geo(content, notes)
         frame = _read_arff(content) if content.suffix == ".arff" else _read(content, notes)
     return frame.transposed(notes) if transpose else frame
@@ -110,10 +111,10 @@ def _read_arff(content: Content) -> Frame:
 
     path = content.path
     with reading(path, "Mend it, or save it as CSV."):
-        text = io.TextIOWrapper(io.BytesIO(content.data), "utf-8-sig")
+        text = io.TextIOWrapper(pa.BufferReader(content.buffer), "utf-8-sig")
         relation = arff.load(text, return_type=arff.DENSE_GEN)
         names, kinds = zip(*relation["attributes"], strict=True)
-        n_lines = content.data.count(b"\n") - len(names)  # Sparse rows are short.
+        n_lines = count_byte(content.buffer, "\n") - len(names)  # Sparse rows are short.
         limits.check_shape(path, (n_lines, len(names)), limits.MAX_TEXT_CELLS)
         frame = Frame.from_rows(path, list(names), enumerate(map(as_text, relation["data"]), 1))
     columns = [
@@ -125,7 +126,7 @@ def _read_arff(content: Content) -> Frame:
 
 def _read_geo(content: Content, notes: list[str]) -> Frame:
     """Read a GEO series matrix: probes in rows, under lines that describe the samples."""
-    path, data = content.path, content.data
+    path, data = content.path, content.buffer.to_pybytes()
     data = data if b"\n" in data else data.replace(b"\r", b"\n")
     begin, end = (data.find(b"!series_matrix_table_" + mark) for mark in (b"begin", b"end"))
     if not 0 <= begin < end or data.count(b"\n", begin, end) < 3:
@@ -134,7 +135,7 @@ def _read_geo(content: Content, notes: list[str]) -> Frame:
             "the counts of a sequencing series are in its supplementary files."
         )
     body = data[data.index(b"\n", begin) + 1 : data.rindex(b"\n", 0, end) + 1]
-    frame = _read(content._replace(data=body), notes).transposed(notes)
+    frame = _read(content.holding(body), notes).transposed(notes)
     notes.append(Note("Read a GEO series matrix, with a sample in each column."))
 
     n_samples = len(frame.places)
@@ -142,7 +143,7 @@ def _read_geo(content: Content, notes: list[str]) -> Frame:
     # Descriptions are free text, and old ones are not always UTF-8.
     head = data[:begin].decode(errors="replace").splitlines()
     lines = [line for line in head if line.lstrip('"').startswith("!Sample_")]
-    for _, (field, *cells) in text_rows(content._replace(data="\n".join(lines).encode())):
+    for _, (field, *cells) in text_rows(content.holding("\n".join(lines).encode())):
         for sample, cell in enumerate(cells[:n_samples]):
             if field.startswith("!Sample_characteristics") and cell:
                 name, colon, value = cell.partition(":")

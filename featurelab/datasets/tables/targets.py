@@ -53,15 +53,23 @@ def choose_target(frame: Frame, name: str | None) -> int | None:
 
 
 def read_target(
-    cells: Cells, task: str, name: str, where: Callable[[int], str], notes: list[str]
+    cells: Cells,
+    task: str,
+    name: str,
+    where: Callable[[int], str],
+    notes: list[str],
+    factor: Callable[[], Factor] | None = None,
 ) -> Target:
-    """Read a column as numbers if its labels are, and otherwise as text, and decide the task."""
+    """Read a column as numbers if its labels are, and otherwise as text, and decide the task.
+
+    `factor` returns the column's levels, where the caller may have found them already.
+    """
     check_choice("task", task, TASKS)
     if task == "auto" and pa.types.is_dictionary(cells.type):
         task = "classification"  # The file declares it.
     numbers = _fractions(cells) if task != "classification" else None
     if numbers is None:
-        labels = factorize(cells)
+        labels = factor() if factor else factorize(cells)
         numbers = _as_numbers(labels, task, name, where)
     if numbers is not None:
         numbers = _without_codes(numbers, task, name, where, notes)
@@ -74,8 +82,8 @@ def read_target(
             values = values.astype(str)
     else:
         rows = np.flatnonzero(labels.codes >= 0)
-        codes = labels.codes[rows]
-        values = np.array(labels.levels, dtype=str)[codes]
+        codes = labels.codes[rows] if labels.n_gaps else labels.codes
+        values = np.array(list(labels.levels), dtype=str).take(codes)
         if labels.merged:
             notes.append(merging_note("labels", labels.merged))
 
@@ -129,6 +137,8 @@ def _as_numbers(
         return numbers[labels.codes]
 
     is_digits = list(map(is_numeral, labels.levels))
+    if task != "regression" and not any(is_digits):
+        return None
     numerals = [level for level, digits in enumerate(is_digits) if digits]
     others = [level for level, digits in enumerate(is_digits) if not digits]
     n_others, n_numerals = labels.counts[others].sum(), labels.counts[numerals].sum()

@@ -15,16 +15,16 @@ from featurelab.datasets.tables.files import Content, reading
 
 def workbook_rows(content: Content) -> list[list[str]]:
     """Return every row of the named worksheet, or else of the only one that holds a table."""
-    path = content.path
+    path, data = content.path, content.buffer.to_pybytes()
     with reading(path, "Save it again as .xlsx."):
-        if is_zipfile(BytesIO(content.data)):
-            limits.check_unzipped(path, BytesIO(content.data), limits.MAX_EXCEL_BYTES)
-        with CalamineWorkbook.from_filelike(BytesIO(content.data)) as book:
+        if is_zipfile(BytesIO(data)):
+            limits.check_unzipped(path, BytesIO(data), limits.MAX_EXCEL_BYTES)
+        with CalamineWorkbook.from_filelike(BytesIO(data)) as book:
             page = _choose_page(path, book, content.sheet)
         limits.check_shape(path, (page.height, page.width), limits.MAX_TEXT_CELLS)
         rows = [as_text(row) for row in page.to_python(skip_empty_area=False)]
         if content.suffix in (".xlsx", ".xlsm"):
-            _restore_zeros(content.data, page.name, rows)
+            _restore_zeros(data, page.name, rows)
     return rows
 
 

@@ -14,9 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from featurelab import InputError
+from featurelab import FeaturelabWarning, InputError
 from featurelab.datasets import load_table
-from featurelab.datasets.tables import factors, limits, sources
+from featurelab.datasets.tables import clean_text, factors, frames, limits, sources, tall
 from featurelab.datasets.tables.matlab import open_matlab
 from featurelab.datasets.tables.sheets import read_sheet
 from featurelab.extractors import FeatureStore
@@ -182,14 +182,50 @@ def test_a_clean_file_takes_the_fast_path(tmp_path, monkeypatch):
     check(load_table(tmp_path / "t.csv"))
 
 
-@given(st.lists(st.from_regex(r"(patient_)?[pP ]?[01.]{0,3}", fullmatch=True), min_size=1))
+ID_LIKE = r"(A_long_prefix_|a_long_prefix_)?[pP ]?[01.]{0,3}(-and-a-long-end)?|[nN]/?[aA]|é1"
+
+
+@given(st.lists(st.from_regex(ID_LIKE, fullmatch=True), min_size=1))
 def test_the_quick_test_for_distinct_ids_agrees_with_the_slow_one(cells):
     column = pa.array(["skipped", *cells])[1:]
     slow = factors.factorize(column)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(factors, "_MANY_ROWS", 0)
+        patch.setattr(factors, "_BLOCK_ROWS", 3)
         fast = factors.factorize(column)
-    assert (fast.levels, fast.codes.tolist()) == (slow.levels, slow.codes.tolist())
+    assert (fast.levels[:], fast.codes.tolist()) == (slow.levels, slow.codes.tolist())
+    assert not fast.numbered or all(level[-1].isdigit() for level in slow.levels)
+
+
+@pytest.mark.parametrize("quote", ["", ' "'])
+def test_a_tall_table_is_read_in_threads_as_a_short_one_is(tmp_path, monkeypatch, quote):
+    rng, rows = np.random.default_rng(0), np.arange(2400)
+    label = rng.choice(["low", "high"], len(rows))
+    columns = {
+        "": rows,
+        "scan id": [f"1.2.840.{row}.scan" for row in rows],
+        "patient": [f"P{row // 2}" for row in rows],
+        "size": np.where(rows % 7 == 3, -9999, rng.normal(size=len(rows))),
+        "age": rng.integers(18, 90, len(rows)),
+        "sex": [quote + sex + quote.strip() for sex in rng.choice(["F", "M"], len(rows))],
+        "told": np.where(label == "low", "I", "II"),
+        "label": label,
+    }
+    lines = [columns, *zip(*columns.values(), strict=True)]
+    (path := tmp_path / "t.csv").write_text("".join(f"{','.join(map(str, c))}\n" for c in lines))
+    with pytest.warns(FeaturelabWarning, match="-9999"):
+        monkeypatch.setattr(factors, "_MANY_ROWS", len(rows))
+        short = load_table(path)
+        monkeypatch.setattr(factors, "_MANY_ROWS", 100)
+        monkeypatch.setattr(clean_text, "_BLOCK_BYTES", 1000)
+        for module in (tall, frames):
+            monkeypatch.setattr(module, "TALL_ROWS", 100)
+        found = load_table(path)
+    assert found.feature_names.tolist() == ["size", "age", "sex=M"] and found.X.flags.c_contiguous
+    assert (found.parts, found.notes) == (short.parts, short.notes)
+    assert (found.ids.tolist(), found.groups.tolist()) == (columns["scan id"], columns["patient"])
+    np.testing.assert_array_equal(found.X, short.X)
+    np.testing.assert_array_equal(found.target, label)
 
 
 def point_elsewhere(file, name, kind, folder: Path):
