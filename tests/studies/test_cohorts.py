@@ -12,8 +12,8 @@ from sklearn.metrics import roc_auc_score
 from featurelab import InputError, evaluate, load_model
 from featurelab.datasets import load_cohort, make_cohort
 from featurelab.studies import CohortStudy, load_recipe, with_sites
-from featurelab.studies.cohorts import jobs
-from featurelab.studies.cohorts.protocol import take
+from featurelab.studies.cohorts import jobs, protocol
+from featurelab.studies.run.protocol import take
 from tests.studies.cohort_inputs import cohort, cohort_folder, cohort_store, no_figures, quick
 from tests.studies.test_recipes import tiny_backbones
 
@@ -37,6 +37,14 @@ def out(tmp_path_factory):
 @pytest.fixture(scope="module")
 def outcome(study, out):
     return study.run(out)
+
+
+def test_folds_shrink_to_the_patients_and_say_so(cohort):
+    few = take(cohort, np.arange(36) < 6)
+    planned = protocol.plan_splits(few, {"split": 10, "repeats": 2, "seed": 0})
+    assert planned.description == (
+        "6-fold cross-validation (too few groups for 10 folds), 2 times over"
+    )
 
 
 def test_a_planted_signal_is_found_and_credited_to_its_sequence(outcome, out):

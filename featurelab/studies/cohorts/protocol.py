@@ -1,7 +1,7 @@
 """Which patients train and which test: folds, sites and a blind set."""
 
-from collections.abc import Mapping
-from dataclasses import fields, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,16 @@ from featurelab.datasets.cohorts.cohort import SCANS, Cohort
 from featurelab.evaluation.folds import Folds
 from featurelab.evaluation.thresholds import OperatingPoint
 from featurelab.export.metadata import SITE
-from featurelab.studies.run.protocol import StudyProtocol
+from featurelab.studies.run.protocol import (
+    Splitting,
+    StudyProtocol,
+    check_blind_set,
+    choose_splitting,
+    describe_splits,
+    part_sides,
+)
 
 NAME_SITES = "name them with --site-column or --site-pattern"
-_FOLDS = 5
 
 
 def with_sites(cohort: Cohort) -> pd.DataFrame:
@@ -38,27 +44,21 @@ def known_sites(cohort: Cohort) -> list[str]:
 
 def plan_splits(cohort: Cohort, evaluation: Mapping[str, Any]) -> StudyProtocol:
     """Split as a recipe's `[evaluation]` asks."""
-    cv, repeats, seed = (evaluation[key] for key in ("split", "repeats", "seed"))
-    if cv == "given" and cohort.folds is None:
-        raise InputError("There are no given folds; add a fold column to the label sheet.")
-    if cv == "site" or (isinstance(cv, str) and cohort.folds is not None):
-        labels = _every_site(cohort) if cv == "site" else np.asarray(cohort.folds)
-        folds, names = make_folds(cohort, labels, [seed]), list(map(str, np.unique(labels)))
-        words = f"leaving out each of {len(folds)} sites in turn"
-        words = words if cv == "site" else f"the label sheet's {len(folds)} folds"
+    split, repeats, seed = (evaluation[key] for key in ("split", "repeats", "seed"))
+    cv = _every_site(cohort) if split == "site" else choose_splitting(split, cohort.folds)
+    if isinstance(cv, np.ndarray):
+        folds, repeats = _make_folds(cohort, cv, [seed]), 1
+        names = list(map(str, np.unique(cv)))
     else:
-        cv = _FOLDS if isinstance(cv, str) else cv
-        folds = make_folds(cohort, cv, range(seed, seed + repeats))
-        names, count = [str(fold.number + 1) for fold in folds], len(folds) // repeats
-        words = f"{count}-fold cross-validation"
-        if isinstance(cv, float):
-            words = f"a hold-out of {folds.test_share:.0%} of the patients"
-        words += f", {repeats} times over" if repeats > 1 else ""
+        folds = _make_folds(cohort, cv, range(seed, seed + repeats))
+        names = [str(fold.number + 1) for fold in folds]
+    by_site = f"leaving out each of {len(folds)} sites in turn"
+    words = by_site if split == "site" else describe_splits(folds, cv, repeats, "patients")
     operating = OperatingPoint.of(folds.classes, evaluation.get("sensitivity"), cohort.positive)
     return StudyProtocol(folds, names, words, operating)
 
 
-def make_folds(cohort: Cohort, cv: Any, seeds: Any) -> Folds:
+def _make_folds(cohort: Cohort, cv: Splitting, seeds: Iterable[int]) -> Folds:
     """Split the patients. Copies of one patient under two ids stay together."""
     # Routing groups to every step takes longer than the fit, and tells nothing if all differ.
     groups = cohort.groups if len(set(cohort.groups)) < len(cohort) else None
@@ -91,10 +91,8 @@ def _every_site(cohort: Cohort) -> NDArray:
 
 def divide(cohort: Cohort, test: Cohort | None) -> tuple[Cohort, Cohort | None]:
     """Return the patients to develop on, and the blind set: `test`, or else the cohort's own."""
-    if test is None and cohort.split is not None and (blind := cohort.split == "test").any():
-        if blind.all():
-            raise InputError("Every patient is on the test side; add patients to train on.")
-        cohort, test = take(cohort, ~blind), take(cohort, blind)
+    if test is None:
+        cohort, test = part_sides(cohort, "patient")
     if test is None:
         return cohort, None
     for name in ("masked", "numeric", "categorical"):
@@ -104,21 +102,11 @@ def divide(cohort: Cohort, test: Cohort | None) -> tuple[Cohort, Cohort | None]:
                 f"The cohort was read with {name} = {ours}, and the test patients with {theirs}; "
                 "give both the same covariates and masks."
             )
-    if test.task != cohort.task:
-        raise InputError(
-            f"The cohort was read for {cohort.task}, and the test patients for {test.task}; "
-            "give both the same task."
-        )
-    if cohort.task == "regression":
-        return cohort, test
-    if cohort.positive in test.target.tolist():  # Each set has its own name for the others.
+    if cohort.task == test.task == "classification" and cohort.positive in test.target.tolist():
+        # Each set has its own name for the other classes.
         rest = cohort.target[cohort.target != cohort.positive][:1]
         test = replace(test, target=np.where(test.target == cohort.positive, test.target, rest))
-    if strangers := np.setdiff1d(test.target, cohort.target).tolist():
-        raise InputError(
-            f"The test patients have the class {strangers[0]!r}, which training lacks; "
-            f"name their classes as in training: {np.unique(cohort.target).tolist()}."
-        )
+    check_blind_set(cohort, test, "patient")
     return cohort, test
 
 
@@ -127,11 +115,3 @@ def in_training(cohort: Cohort, test: Cohort) -> NDArray[np.bool_]:
     keys = {scans.key for scans in cohort.X[SCANS]}
     same_scans = np.array([scans.key in keys for scans in test.X[SCANS]])
     return same_scans | np.isin(test.groups, cohort.groups) | test.X.index.isin(cohort.X.index)
-
-
-def take(cohort: Cohort, rows: NDArray[np.bool_]) -> Cohort:
-    """Return some of the patients."""
-    values = {field.name: getattr(cohort, field.name) for field in fields(cohort)}
-    by_row = np.ndarray | pd.DataFrame
-    kept: dict[str, Any] = {k: v[rows] for k, v in values.items() if isinstance(v, by_row)}
-    return replace(cohort, **kept)

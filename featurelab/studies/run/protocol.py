@@ -1,16 +1,27 @@
-"""Which images train and which test: folds, hold-outs, repeats and blind sets."""
+"""Which images train and which test: folds, hold-outs, repeats and blind sets.
+
+A cohort's patients are split by the same rules, and in the same words.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from featurelab.base.errors import InputError
 from featurelab.datasets.scans.imageset import ImageSet
 from featurelab.evaluation.folds import Folds
 from featurelab.evaluation.thresholds import OperatingPoint
+
+if TYPE_CHECKING:
+    from featurelab.datasets.cohorts.cohort import Cohort
+
+Rows = TypeVar("Rows", ImageSet, "Cohort")
+#: A number of folds, a share to hold out, or each row's fold.
+Splitting = int | float | NDArray
 
 _FOLDS = 5
 
@@ -29,61 +40,79 @@ def plan_splits(
     data: ImageSet, evaluation: Mapping[str, Any], by_image: bool = False, positive: Any = None
 ) -> StudyProtocol:
     """Split as a recipe's `[evaluation]` asks. `by_image` ignores the groups, as the papers do."""
-    cv, repeats, first_seed = (evaluation[key] for key in ("split", "repeats", "seed"))
-    if cv == "given" and data.folds is None:
-        raise InputError("There are no given folds; add a fold column to the label sheet.")
-    if isinstance(cv, str):
-        cv = _FOLDS if data.folds is None else data.folds
+    cv, repeats = choose_splitting(evaluation["split"], data.folds), evaluation["repeats"]
     given = isinstance(cv, np.ndarray)
     labels = np.unique(cv) if given else range(1, len(data) + 1)
-    if given and by_image:
-        cv = len(labels)
     groups = np.arange(len(data)) if by_image else data.groups
-    seeds = range(first_seed, first_seed + repeats)
-    folds = Folds.make(data.images, data.target, groups, cv, seeds, data.task)
+    seeds = range(evaluation["seed"], evaluation["seed"] + repeats)
+    used = len(labels) if given and by_image else cv
+    folds = Folds.make(data.images, data.target, groups, used, seeds, data.task)
+    names = [str(name) for name in labels[: len(folds) // repeats]]
+    if repeats > 1:
+        names = [f"{repeat + 1}-{name}" for repeat in range(repeats) for name in names]
+    operating = OperatingPoint.of(folds.classes, evaluation.get("sensitivity"), positive)
+    return StudyProtocol(folds, names, describe_splits(folds, cv, repeats, "images"), operating)
+
+
+def choose_splitting(split: str | int | float, given: NDArray | None) -> Splitting:
+    """Resolve a recipe's "auto" and "given", by the label sheet's folds if it has any."""
+    if split == "given" and given is None:
+        raise InputError("There are no given folds; add a fold column to the label sheet.")
+    if not isinstance(split, str):
+        return split
+    return _FOLDS if given is None else np.asarray(given)
+
+
+def describe_splits(folds: Folds, asked: Splitting, repeats: int, units: str) -> str:
+    """Say how the `units`, images or patients, were split, and if not as `asked`, why."""
     count = len(folds) // repeats
-    names = [str(name) for name in labels[:count]]
-    if isinstance(cv, float):
-        words = f"a hold-out of {folds.test_share:.0%} of the images"
-    elif given:
+    if isinstance(asked, float):
+        words = f"a hold-out of {folds.test_share:.0%} of the {units}"
+    elif isinstance(asked, np.ndarray):
         words = f"the label sheet's {count} folds"
     else:
         words = f"{count}-fold cross-validation"
-        words += f" (too few groups for {cv} folds)" if count < cv else ""
-    if repeats > 1:
-        names = [f"{repeat + 1}-{name}" for repeat in range(repeats) for name in names]
-        words += f", {repeats} times over"
-    operating = OperatingPoint.of(folds.classes, evaluation.get("sensitivity"), positive)
-    return StudyProtocol(folds, names, words, operating)
+        words += f" (too few groups for {asked} folds)" if count < asked else ""
+    return f"{words}, {repeats} times over" if repeats > 1 else words
 
 
 def divide(data: ImageSet, test: ImageSet | None) -> tuple[ImageSet, ImageSet | None]:
     """Return the images to develop on, and the blind set: `test`, or else the data's own."""
-    if test is None and data.split is not None:
-        blind = data.split == "test"
-        if blind.all():
-            raise InputError("Every image is on the test side; add training images.")
-        if blind.any():
-            data, test = _take(data, ~blind), _take(data, blind)
-    if test is not None and test.task != data.task:
-        raise InputError(
-            f"The training images were read for {data.task}, and the test images for {test.task}; "
-            "give both the same task."
-        )
-    classifies = data.task == "classification"
-    if (
-        test is not None
-        and classifies
-        and (strangers := np.setdiff1d(test.target, data.target).tolist())
-    ):
-        raise InputError(
-            f"The test images have the class {strangers[0]!r}, which training lacks; "
-            f"name their classes as in training: {np.unique(data.target).tolist()}."
-        )
+    if test is None:
+        data, test = part_sides(data, "image")
+    if test is not None:
+        check_blind_set(data, test, "image")
     return data, test
 
 
-def _take(data: ImageSet, rows: NDArray) -> ImageSet:
+def part_sides(data: Rows, unit: str) -> tuple[Rows, Rows | None]:
+    """Return the training side of the data's own split, and its test side if it has one."""
+    if data.split is None or not (blind := data.split == "test").any():
+        return data, None
+    if blind.all():
+        raise InputError(f"Every {unit} is on the test side; add {unit}s to train on.")
+    return take(data, ~blind), take(data, blind)
+
+
+def check_blind_set(data: Rows, test: Rows, unit: str) -> None:
+    """Refuse a blind set that a model of `data` can't be scored on."""
+    if test.task != data.task:
+        raise InputError(
+            f"The training {unit}s were read for {data.task}, and the test {unit}s for "
+            f"{test.task}; give both the same task."
+        )
+    if data.task == "regression":
+        return
+    if strangers := np.setdiff1d(test.target, data.target).tolist():
+        raise InputError(
+            f"The test {unit}s have the class {strangers[0]!r}, which training lacks; "
+            f"name their classes as in training: {np.unique(data.target).tolist()}."
+        )
+
+
+def take(data: Rows, rows: NDArray[np.bool_]) -> Rows:
+    """Return some of the images or patients."""
     values = {field.name: getattr(data, field.name) for field in fields(data)}
-    arrays: dict[str, Any] = {k: v[rows] for k, v in values.items() if isinstance(v, np.ndarray)}
-    return replace(data, **arrays)
+    by_row = np.ndarray | pd.DataFrame
+    kept: dict[str, Any] = {k: v[rows] for k, v in values.items() if isinstance(v, by_row)}
+    return replace(data, **kept)
