@@ -1,7 +1,8 @@
 """The held-out fit of a ridge regression, from Gram matrices."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from featurelab.selectors.guides import forward_ridge
 from featurelab.selectors.objectives.base import FastObjective, Masks, Scores
 from featurelab.selectors.objectives.linear_updates import expand, explained_nearby
 from featurelab.selectors.problem import Problem
+from featurelab.selectors.rows import TrainingRows
 from featurelab.selectors.workers import map_threads, shares
 
 _MAX_GRAM_CELLS = 2**27
@@ -77,6 +79,12 @@ class LinearObjective(FastObjective):
     def describe(self) -> str:
         """Name the objective, with its penalty."""
         return f"linear (alpha={self.alpha:g})"
+
+    def for_weighty(self, rows: TrainingRows) -> Self:
+        """Return the objective with its folds renumbered, for `rows` without those of no weight."""
+        if self.cv is None or isinstance(self.cv, Integral):
+            return self
+        return replace(self, cv=rows.weighty(rows.splits(self.cv, self.random_state))[1])
 
     def rank(self, problem: Problem, n_features: int) -> tuple[NDArray[np.intp], int]:
         """Rank by greedy forward selection under the same penalty."""
