@@ -1,219 +1,165 @@
 """Seconds and peak memory of each command and public class, on three sizes of synthetic input.
 
-    python -m benchmarks interfaces [SIZE ...] [CASE ...]
+    python -m benchmarks interfaces [SIZE ...] [SECTION ...] [ROW ...] [--again]
+
+Each cell is saved as it is measured, so a second call takes up where the first stopped, and prints
+the whole table. `--again` first forgets the chosen cells.
 
 A command is timed as a whole process. A call is timed in a fresh process, after its imports and
-its input. Some cases read what earlier ones wrote: `run` takes `extract`'s features from the store,
-and `predict` and `explain` take `run`'s model.
+its input. Stores start empty, except where a row says that it reads another's.
 """
 
+import argparse
+import json
 import multiprocessing
-import os
 import resource
-import shutil
 import statistics
 import sys
+import traceback
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from functools import cached_property
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-import numpy as np
-import pandas as pd
-from sklearn.datasets import make_classification
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
+from typing import Any
 
 from benchmarks.harness import measure_process, print_table, seconds
-from featurelab import evaluate, evaluation, export_model, load_images, load_model, selectors
-from featurelab.base.cache.locations import cache_folder
-from featurelab.classifiers import CLASSIFIERS, DEFAULT_BANK, fit_bank, make_classifier
-from featurelab.datasets import load_table, make_phantoms
-from featurelab.extractors import CNNExtractor, FeatureStore, FineTunedCNN
-from featurelab.selectors.baselines import BASELINES
+from benchmarks.interfaces.inputs import FOLDER, SIZES, Inputs
+from benchmarks.interfaces.rows import ROWS, SECTIONS, Row, Section, warm_up
+from featurelab.base.atomic import atomic_file
 
-# Patients, slices of each, and a table's rows and columns.
-SIZES = {"tiny": (10, 3, 60, 10), "usual": (100, 10, 1000, 1000), "large": (1000, 10, 10_000, 1000)}
+Cost = tuple[float, float]  # Seconds, and peak MB.
+
 PROGRAM = Path(sys.executable).with_name("featurelab")
-SVM = make_classifier("cubic_svm")
+CELLS = FOLDER / "cells"
+FIRST_FIT = (
+    "import sklearn.datasets as d; from featurelab.selectors import QGASelector;"
+    "QGASelector().fit(*d.load_wine(return_X_y=True))"
+)
 
 
-class Inputs:
-    """One size's scans and table, made once and kept."""
-
-    def __init__(self, size):
-        patients, slices, rows, columns = SIZES[size]
-        self.folder = cache_folder() / "benchmarks" / "interfaces" / size
-        self.scans, self.csv, self.work = (self.folder / n for n in ("scans", "table.csv", "work"))
-        self.store = self.work / "store"
-        self.arrays = self.folder / "table.npz"
-        if not self.csv.exists():
-            make_phantoms(self.scans, patients, slices, seed=5, size=192)
-            useful = {"n_informative": min(20, columns // 2), "n_redundant": columns // 10}
-            X, y = make_classification(rows, columns, n_classes=4, random_state=5, **useful)
-            np.savez(self.arrays, X=X, y=y)
-            frame = pd.DataFrame(X).add_prefix("x").assign(label=y)
-            frame.to_csv(self.csv, index=False, float_format="%.6g")
-
-    @cached_property
-    def data(self):
-        return load_images(self.scans, store=self.store)
-
-    def files(self, share):
-        """Return a folder of links to one in `share` of the scans."""
-        folder = self.fresh(f"one_in_{share}")
-        folder.mkdir(parents=True)
-        for path in sorted(self.scans.glob("*/*.png"))[::share]:
-            (folder / path.name).symlink_to(path)
-        return folder
-
-    def fresh(self, name):
-        shutil.rmtree(self.work / name, ignore_errors=True)
-        return self.work / name
+def remembered(cell: str, measure: Callable[[], Cost]) -> Cost:
+    """Return a cell's saved cost, or else measure and save it."""
+    if not (path := CELLS / f"{cell}.json").exists():
+        cost = measure()
+        with atomic_file(path) as temporary:
+            temporary.write_text(json.dumps(cost))
+    elapsed, peak = json.loads(path.read_text())
+    return elapsed, peak
 
 
-def extract(own, store):
-    return ["extract", own.scans, "--out", own.work / "f.h5", "--layers", "all", "--store", store]
+def in_fresh_process(function: Callable[..., Any], *arguments: object) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
-COMMANDS = {
-    "audit": lambda own: ["audit", own.scans],
-    "extract": lambda own: extract(own, own.fresh("store")),
-    "extract-again": lambda own: extract(own, own.store),
-    "run": lambda own: ["run", own.scans, "--out", own.fresh("run"), "--store", own.store],
-    "run-again": lambda own: ["run", own.scans, "--out", own.work / "run", "--store", own.store],
-    "predict": lambda own: ["predict", own.work / "run" / "model.onnx", own.files(10)],
-    "explain": lambda own: [
-        "explain",
-        own.work / "run",
-        own.files(100),
-        "--out",
-        own.fresh("maps"),
-    ],
-    "select": lambda own: ["select", own.csv, "--out", own.fresh("select")],
-    "compare": lambda own: ["compare", own.csv, "--out", own.fresh("compare"), "--seeds", 1],
-}
+@cache
+def warm_up_once() -> None:
+    in_fresh_process(warm_up)
 
 
-def fitting(model):
-    return lambda own: lambda: model.fit(own.X, own.y)
-
-
-def on_images(model):
-    return lambda own: (
-        lambda data=own.data: model.fit(data.images, data.target).predict(data.images)
-    )
-
-
-def grid(n_jobs):
-    model = make_pipeline(selectors.QGASelector(), SVM)
-    return fitting(GridSearchCV(model, {"qgaselector__max_features": [4, 8]}, cv=3, n_jobs=n_jobs))
-
-
-def exporting(own):
-    model = make_pipeline(evaluation.BaselineSelector(), SVM).fit(own.X, own.y)
-    return lambda: load_model(export_model(model, own.work / "table.onnx")).predict(own.X)
-
-
-def scoring(own):
-    result = evaluate(make_classifier("linear_discriminant"), own.X[:, :50], own.y)
-    return lambda: (evaluation.metrics_table(result), evaluation.paired_difference(result, result))
-
-
-def timing(own):
-    model = make_classifier("cubic_svm").fit(own.X[:2000], own.y[:2000])
-    return lambda: evaluation.time_prediction(model, own.X)
-
-
-SMALL = make_pipeline(CNNExtractor(size=64), SVM)
-F_TEST = make_pipeline(evaluation.BaselineSelector(max_features=8), SVM)
-FUSED = selectors.SerialFusion([("de", selectors.DESelector()), ("pso", selectors.PSOSelector())])
-OTHERS = [name for name in CLASSIFIERS if name not in (*DEFAULT_BANK, "dense_head")]
-FILE_CALLS = {
-    "load_images": lambda own: lambda: load_images(own.scans),
-    "load_table": lambda own: lambda: load_table(own.csv),
-    "FeatureStore": lambda own: lambda: FeatureStore(own.work / "f.h5").read(),
-    "CNNExtractor": lambda own: lambda data=own.data: SMALL[0].fit_transform(data.images),
-    "FineTunedCNN": on_images(FineTunedCNN(size=64, epochs=1)),
-    "LatencySearch": on_images(evaluation.LatencySearch(SMALL, sizes=[48, 64], depths=[4, 6])),
-}
-CALLS = {
-    **FILE_CALLS,
-    **{kind.__name__: fitting(kind()) for kind in selectors.SELECTORS.values()},
-    "SerialFusion": fitting(FUSED),
-    **{name: fitting(evaluation.BaselineSelector(name)) for name in BASELINES},
-    "GridSearchCV": grid(None),
-    "GridSearchCV-2": grid(2),
-    "fit_bank": lambda own: lambda: fit_bank(own.X, own.y),
-    **{name: fitting(make_classifier(name)) for name in OTHERS},
-    "evaluate": lambda own: lambda: evaluate(F_TEST, own.X, own.y),
-    "BayesianSearch": fitting(
-        evaluation.BayesianSearch(F_TEST, {"kernelsvm__C": {"low": 0.1, "high": 10.0}}, 5, cv=3)
-    ),
-    "ablate": lambda own: lambda: evaluation.ablate(F_TEST, {"kernelsvm__C": [10]}, own.X, own.y),
-    "metrics_table": scoring,
-    "time_prediction": timing,
-    "export_model": exporting,
-}
-
-
-def call(case, size):
-    own = Inputs(size)
-    if case not in FILE_CALLS:
-        own.X, own.y = np.load(own.arrays).values()
-    elapsed = seconds(CALLS[case](own))
+def time_call(name: str, size: str) -> Cost:
+    elapsed = seconds(ROWS[name].prepare(Inputs(size)))
     for worker in multiprocessing.active_children():  # Idle, they would keep this process alive.
         worker.terminate()
     return elapsed, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def measure(case, size):
-    own = Inputs(size)
-    if case in COMMANDS:
-        return measure_process(PROGRAM, *COMMANDS[case](own), quiet=True)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-        return pool.submit(call, case, size).result()
+def cost_of(section: Section, row: Row, size: str) -> Cost:
+    def measure() -> Cost:
+        warm_up_once()
+        (given := Inputs(size)).draw(section.inputs)
+        if row.needs:
+            cost_of(section, ROWS[row.needs], size)
+        if row.is_command:
+            return measure_process(PROGRAM, *row.prepare(given), quiet=True)
+        return in_fresh_process(time_call, row.name, size)
+
+    return remembered(f"{row.name}-{size}", measure)
 
 
-def start_up():
-    """Time what has no size, as the median of five runs; and compiling, once."""
+def median(*command: object) -> Cost:
+    runs = [measure_process(*command, quiet=True) for _ in range(3)]
+    elapsed, peak = map(statistics.median, zip(*runs, strict=True))
+    return elapsed, peak
 
-    def median(*command):
-        runs = [measure_process(*command, quiet=True) for _ in range(5)]
-        return map(statistics.median, zip(*runs, strict=True))
 
-    python = (sys.executable, "-c")
-    yield "featurelab --help", *median(PROGRAM, "--help")
-    yield "featurelab recipe", *median(PROGRAM, "recipe")
-    for names in ("sklearn, numba", "featurelab.selectors"):
-        yield f"import {names}", *median(*python, f"import {names}")
-    yield "import QGASelector", *median(*python, "from featurelab.selectors import QGASelector")
-    fit = (
-        "import sklearn.datasets as d; from featurelab.selectors import QGASelector;"
-        "QGASelector().fit(*d.load_wine(return_X_y=True))"
-    )
+def from_nothing(variable: str, *command: object) -> Cost:
+    """Time a command once, in an empty folder that also serves as the cache `variable` names."""
     with TemporaryDirectory() as folder:
-        os.environ["NUMBA_CACHE_DIR"] = folder
-        for name in ("A first fit, which compiles", "The same, compiled"):
-            yield name, *measure_process(*python, fit)
-        del os.environ["NUMBA_CACHE_DIR"]
-        empty = ("env", f"FEATURELAB_CACHE={folder}")
-        demo = (PROGRAM, "demo", "--out", Path(folder, "demo"))
-        yield "featurelab demo, from an empty cache", *measure_process(*empty, *demo, quiet=True)
+        empty = ("env", "-C", folder, f"{variable}={folder}/cache")
+        return measure_process(*empty, *command, quiet=True)
 
 
-def main(*words):
-    sizes = [word for word in words if word in SIZES] or list(SIZES)
-    cases = [word for word in words if word not in SIZES] or ["start-up", *COMMANDS, *CALLS]
-    if "start-up" in cases:
-        cases.remove("start-up")
-        print_table(["Start-up", "Seconds", "Peak MB"], start_up())
+_python = (sys.executable, "-c")
+START_UP: dict[str, Callable[[], Cost]] = {
+    "`featurelab --help`": partial(median, PROGRAM, "--help"),
+    "`featurelab recipe`": partial(median, PROGRAM, "recipe"),
+    **{
+        f"`{line}`": partial(median, *_python, line)
+        for line in (
+            "import sklearn, numba",
+            "import featurelab.selectors",
+            "from featurelab.selectors import QGASelector",
+        )
+    },
+    "A process that fits a selector, and compiles its kernels": partial(
+        from_nothing, "NUMBA_CACHE_DIR", *_python, FIRST_FIT
+    ),
+    "The same, once they are compiled": partial(median, *_python, FIRST_FIT),
+    "`featurelab demo`, with the weights but an empty cache": partial(
+        from_nothing, "FEATURELAB_CACHE", PROGRAM, "demo"
+    ),
+}
+
+
+def in_words(measure: Callable[[], Cost], failures: list[str], what: str) -> str:
+    """Write a cell. One that fails is reported, and doesn't stop the rest."""
+    try:
+        elapsed, peak = measure()
+    except Exception:
+        traceback.print_exc()
+        failures.append(what)
+        return "failed"
+    return f"{elapsed:.{1 if elapsed >= 10 else 2}f} s, {peak:,.0f} MB"
+
+
+def main(*arguments: str) -> None:
+    names = [*SIZES, "start-up", *(section.name for section in SECTIONS), *ROWS]
+    parser = argparse.ArgumentParser("python -m benchmarks interfaces", epilog=", ".join(names))
+    parser.add_argument("names", nargs="*", help="sizes, sections and rows; by default, all")
+    parser.add_argument("--again", action="store_true", help="forget the chosen cells first")
+    asked = parser.parse_intermixed_args(arguments)
+    if unknown := set(asked.names) - set(names):
+        parser.error(f"there is no {min(unknown)!r}; choose from {', '.join(names)}")
+    sizes = [size for size in SIZES if size in asked.names] or list(SIZES)
+    wanted = set(asked.names) - set(SIZES) or set(names)
+    chosen = [(s, [row for row in s.rows if wanted & {s.name, row.name}]) for s in SECTIONS]
+    starts = {f"start-up-{n}": title for n, title in enumerate(START_UP) if "start-up" in wanted}
+    if asked.again:
+        cells = [f"{row.name}-{size}" for _, rows in chosen for row in rows for size in sizes]
+        for cell in [*cells, *starts]:
+            (CELLS / f"{cell}.json").unlink(missing_ok=True)
+
     # Each call's process starts with the imports done.
-    multiprocessing.set_forkserver_preload([n for n in sys.modules if n.startswith("featurelab")])
-    header = ["Interface", *(f"{size}, {unit}" for size in sizes for unit in ("s", "MB"))]
-    rows = ([case, *(cost for size in sizes for cost in measure(case, size))] for case in cases)
-    if cases:
-        print_table(header, rows)
+    multiprocessing.set_forkserver_preload(["benchmarks.interfaces.rows"])
+    failures: list[str] = []
+
+    def line(section: Section, row: Row) -> list[str]:
+        cells = {f"{row.name} {size}": partial(cost_of, section, row, size) for size in sizes}
+        return [row.title, *(in_words(cell, failures, what) for what, cell in cells.items())]
+
+    def start_line(cell: str, title: str) -> list[str]:
+        return [title, in_words(partial(remembered, cell, START_UP[title]), failures, title)]
+
+    for section, rows in chosen:
+        if rows:
+            header = ["Interface", *(section.sizes[SIZES.index(size)] for size in sizes)]
+            print_table(header, map(partial(line, section), rows))
+    if starts:
+        print_table(["Start-up", "Cost"], map(start_line, starts, starts.values()))
+    if failures:
+        sys.exit(f"These failed: {', '.join(failures)}.")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""The inputs and rows of `python -m benchmarks interfaces`."""
