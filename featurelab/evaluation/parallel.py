@@ -62,7 +62,6 @@ def cluster(address: str | None) -> Iterator[None]:
     if address is None:
         yield
         return
-    import dask
     from distributed import Client
 
     try:
@@ -73,10 +72,8 @@ def cluster(address: str | None) -> Iterator[None]:
         ) from None
     lost, finished = threading.Event(), threading.Event()
     threading.Thread(target=_watch, args=(client, lost, finished), daemon=True).start()
-    # Each question to a dead scheduler would otherwise wait for half a minute.
-    patience = {"distributed.comm.timeouts.connect": _CONNECT_SECONDS}
     try:
-        with dask.config.set(patience), parallel_config(backend=_dask_backend(client)):
+        with parallel_config(backend=_dask_backend(client)):
             yield
     except (Exception, CancelledError) as error:
         if lost.is_set() or not _has_workers(client):
