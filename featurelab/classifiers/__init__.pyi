@@ -2,6 +2,7 @@ from .bank import CLASSIFIERS as CLASSIFIERS
 from .bank import DEFAULT_BANK as DEFAULT_BANK
 from .bank import fit_bank as fit_bank
 from .bank import make_classifier as make_classifier
+from .boosting import BoostedTrees as BoostedTrees
 from .discriminant import Discriminant as Discriminant
 from .mix import RankedMix as RankedMix
 from .neighbors import NearestNeighbors as NearestNeighbors
@@ -9,5 +10,4 @@ from .networks import Logistic as Logistic
 from .networks import Network as Network
 from .svm import KernelSVM as KernelSVM
 from .trees import BaggedTrees as BaggedTrees
-from .trees import BoostedTrees as BoostedTrees
 from .trees import Tree as Tree

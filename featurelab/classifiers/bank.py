@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike
 from featurelab.base.checks import check_choice
 from featurelab.base.errors import InputError
 from featurelab.base.threads import limit_threads, thread_count, worker_threads
+from featurelab.classifiers.boosting import BoostedTrees
 from featurelab.classifiers.discriminant import Discriminant
 from featurelab.classifiers.mix import RankedMix
 from featurelab.classifiers.neighbors import NearestNeighbors
 from featurelab.classifiers.networks import Logistic, Network
 from featurelab.classifiers.svm import KernelSVM
 from featurelab.classifiers.training import Member, TrainingSet
-from featurelab.classifiers.trees import BaggedTrees, BoostedTrees, Tree
+from featurelab.classifiers.trees import BaggedTrees, Tree
 
 _PRESETS: dict[str, Callable[[], Member]] = {
     "fine_tree": Tree,
@@ -119,7 +120,8 @@ def fit_bank(
     """
     models = {n: make_classifier(n, random_state=random_state, scaling=scaling) for n in names}
     data = TrainingSet(X, y, groups, scaling, sample_weight)
-    if len(models) > 1 and not data.is_small and data.X.size <= _SIDE_BY_SIDE_CELLS:
+    modest = not data.is_small and data.X.size <= _SIDE_BY_SIDE_CELLS
+    if modest and min(len(models), thread_count()) > 1:
         _fit_side_by_side(models.values(), data)
     else:
         for model in models.values():
@@ -129,8 +131,7 @@ def fit_bank(
 
 def _fit_side_by_side(models: Iterable[Member], data: TrainingSet) -> None:
     """Give each member a core, since one fit on a modest table spreads badly over several."""
-    # Boosting is about half of the work, so it starts first and may use half of the cores.
+    # Boosting is the longest job, so it starts first.
     models = sorted(models, key=lambda model: not isinstance(model, BoostedTrees))
-    limit = partial(limit_threads, -(-thread_count() // 2), "openmp")
-    with limit_threads(1, "blas"), worker_threads(initializer=limit) as pool:
+    with limit_threads(1, "blas"), worker_threads() as pool:
         list(pool.map(lambda model: model.fit_shared(data), models))

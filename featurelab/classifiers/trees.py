@@ -1,18 +1,16 @@
 """Trees, grown by scikit-learn on binned features."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from featurelab.base.checks import check_count
-from featurelab.base.threads import limit_threads, thread_count
-from featurelab.classifiers.bins import bin_numbers
+from featurelab.base.threads import thread_count
 from featurelab.classifiers.training import ClassWeight, Member, Seed, TrainingSet
 
 
@@ -143,75 +141,3 @@ class BaggedTrees(_Voting):
             n_jobs=1 if data.is_small else thread_count(self.n_jobs),
         )
         self._grow(forest, data, self.class_weight)
-
-
-@dataclass(eq=False, repr=False)
-class BoostedTrees(Member):
-    """Histogram gradient boosting, with no early stopping, whose split would ignore groups.
-
-    Parameters
-    ----------
-    n_estimators : int, default=30
-        Rounds; with more than two classes, each grows a tree a class.
-    max_splits : int, default=20
-        The most splits in each tree.
-    learning_rate : float, default=0.1
-        Multiplies each tree's contribution.
-    class_weight : dict or "balanced", default=None
-        Each label's weight. "balanced" gives every class the same total.
-    random_state : int, RandomState or None, default=0
-        Seeds the solver.
-
-    Attributes
-    ----------
-    classes_ : ndarray of shape (n_classes,)
-        The sorted labels.
-    edges_ : ndarray of shape (n_bins - 1, n_features)
-        The values that divide each column into bins.
-    estimator_ : HistGradientBoostingClassifier
-        It takes bin numbers: how many of its column's edges a value exceeds.
-
-    See Also
-    --------
-    BaggedTrees : Trees grown apart from one another.
-
-    References
-    ----------
-    .. [1] J. Friedman, "Greedy function approximation: a gradient boosting machine", Annals of
-       Statistics 29(5), 2001.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_wine
-    >>> from featurelab.classifiers import BoostedTrees
-    >>> X, y = load_wine(return_X_y=True)
-    >>> model = BoostedTrees(n_estimators=10).fit(X[::2], y[::2])
-    >>> model.score(X[1::2], y[1::2]) > 0.8
-    True
-    """
-
-    n_estimators: int = 30
-    max_splits: int = 20
-    learning_rate: float = 0.1
-    class_weight: ClassWeight = None
-    random_state: Seed = 0
-
-    def _fit(self, data: TrainingSet) -> None:
-        check_count("n_estimators", self.n_estimators, 1)
-        check_count("max_splits", self.max_splits, 1)
-        self.edges_, bins = data.binned
-        self.estimator_ = HistGradientBoostingClassifier(
-            max_iter=self.n_estimators,
-            max_leaf_nodes=self.max_splits + 1,
-            learning_rate=self.learning_rate,
-            max_bins=len(self.edges_) + 1,
-            # The usual 20 rows a leaf would leave a small table with no split at all.
-            min_samples_leaf=int(np.clip(len(data.X) // 20, 1, 20)),
-            early_stopping=False,
-            random_state=self.random_state,
-        )
-        with limit_threads(1, "openmp") if data.is_small else nullcontext():
-            self.estimator_.fit(bins, data.codes, data.row_weights(self.class_weight))
-
-    def _proba(self, X: NDArray) -> NDArray:
-        return self.estimator_.predict_proba(bin_numbers(X, self.edges_))

@@ -9,6 +9,7 @@ from scipy.special import softmax
 from sklearn.datasets import make_blobs, make_classification
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
@@ -205,3 +206,23 @@ def test_a_budget_caps_the_cost(budget, cost):
         make_classifier("cubic_svm", **p).fit(X, y) for p in ({"budget": budget}, {"C": cost})
     )
     np.testing.assert_array_equal(capped.predict_proba(X), plain.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_features", "n_classes", "weighted"),
+    [(24, 40, 3, False), (300, 10, 2, True), (600, 30, 4, True)],
+)
+def test_boosting_is_scikit_learns(n_rows, n_features, n_classes, weighted):
+    X, y = noisy(n_rows, n_features, n_classes)
+    weights = np.random.default_rng(0).uniform(0.5, 2, n_rows) if weighted else None
+    bins = TrainingSet(X, y).binned[1]
+    least = min(n_rows // 20, 20)
+    twin = HistGradientBoostingClassifier(max_iter=6, max_leaf_nodes=9, min_samples_leaf=least)
+    model = make_classifier("boosted_trees", n_estimators=6, max_splits=8).fit(X, y, weights)
+    expected = twin.fit(bins, y, weights).predict_proba(bins)
+    np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-5)
+
+
+def test_boosting_on_constant_columns_gives_the_classes_shares():
+    model = make_classifier("boosted_trees").fit(np.ones((8, 2)), [0, 0, 0, 1] * 2)
+    np.testing.assert_allclose(model.predict_proba(np.zeros((1, 2))), [[0.75, 0.25]])

@@ -17,7 +17,7 @@ from featurelab.classifiers.discriminant import Discriminant
 from featurelab.classifiers.mix import RankedMix
 from featurelab.classifiers.networks import DenseLayers
 from featurelab.classifiers.training import Member, StandardizedMember
-from featurelab.classifiers.trees import BaggedTrees, BoostedTrees, Tree
+from featurelab.classifiers.trees import BaggedTrees, Tree
 from featurelab.export.conversion import stock
 from featurelab.export.conversion.curves import interpolate
 from featurelab.export.conversion.features import PendingFeatures
@@ -110,17 +110,12 @@ def _mix(model: RankedMix, features: PendingFeatures) -> str:
 def _trees(model: Any, features: PendingFeatures) -> str:
     trees = model.estimator_ if isinstance(model, Member) else model
     converted = stock.convert(trees, features.width, zipmap=False)
-    if isinstance(model, BoostedTrees):  # Its thresholds lie between bin numbers.
-        ensemble = next(node for node in converted.graph.node if node.domain == "ai.onnx.ml")
-        lists = {attribute.name: attribute for attribute in ensemble.attribute}
-        thresholds, columns = lists["nodes_values"].floats, lists["nodes_featureids"].ints
-        thresholds[:] = model.edges_[np.array(thresholds).astype(int), np.array(columns)].tolist()
     return features.graph.embed(converted, features.values())
 
 
 _HEADS: dict[type, Callable[[Any, PendingFeatures], str]] = {
     Discriminant: _discriminants,
     RankedMix: _mix,
-    **dict.fromkeys([Tree, BaggedTrees, BoostedTrees], _trees),
+    **dict.fromkeys([Tree, BaggedTrees], _trees),
     **dict.fromkeys([DecisionTreeClassifier, RandomForestClassifier, ExtraTreesClassifier], _trees),
 }
