@@ -19,6 +19,7 @@ from featurelab.selectors.aids import AIDS
 from featurelab.selectors.ledger import Budget, Ledger, front
 from featurelab.selectors.loop import Run
 from featurelab.selectors.objectives.base import Masks
+from featurelab.selectors.objectives.linear import LinearObjective
 from featurelab.selectors.searches.protocol import Search
 from featurelab.selectors.searches.settings import search_settings, with_settings
 from featurelab.selectors.space import Settings, make_space
@@ -193,14 +194,15 @@ class SearchSelector(SupportSelector):
             rows = replace(rows, forced=np.flatnonzero(forced))
         aids, rng = self._aids(), generator(self.random_state)
         seed = int(rng.integers(2**31))
+        objective = self.objective
+        if isinstance(objective, LinearObjective):
+            objective = objective.for_weighty(rows)
         # Resolved once against the user's own labels and groups, since it may be a generator.
         rows, cv = rows.weighty(self.cv if isinstance(self.cv, int) else rows.splits(self.cv, seed))
         n_included = int(self.included_.sum())
         floor = max(1, self.min_features - n_included)
         ceiling = self.max_features and self.max_features - n_included
-        settings = Settings(
-            self.objective, self.scoring, cv, floor, ceiling, aids, seed, self.n_jobs
-        )
+        settings = Settings(objective, self.scoring, cv, floor, ceiling, aids, seed, self.n_jobs)
         with progress_bar(type(self).__name__, self.max_evaluations, self.verbose) as advance:
             with serial_blas():
                 space = make_space(rows, settings)

@@ -17,6 +17,7 @@ from featurelab.selectors import (
     PSO,
     DESelector,
     GuideSelector,
+    LinearObjective,
     PSOSelector,
     QGASelector,
     SearchSelector,
@@ -160,3 +161,13 @@ def test_a_named_selectors_settings():
         selector.set_params(search__inertya=1)
     with pytest.raises(InputError, match="None or a PSO"):
         PSOSelector(search=DE()).fit(*shifted(20, 4))
+
+
+def test_an_objectives_own_folds_skip_rows_of_no_weight():
+    X, y, first = two_halves()
+    order = np.random.default_rng(0).permutation(len(y))
+    X, y, first, folds = X[order], y[order], first[order], np.arange(len(y)) % 3
+    pairs = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(3)]
+    weighted = QGASelector(LinearObjective(cv=pairs), **QUICK).fit(X, y, sample_weight=first)
+    alone = QGASelector(LinearObjective(cv=folds[first]), **QUICK).fit(X[first], y[first])
+    assert weighted.best_score_ == pytest.approx(alone.best_score_)
