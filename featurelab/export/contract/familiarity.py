@@ -55,10 +55,11 @@ class Cloud:
         mean, deviation = rows.mean(axis=0), rows.std(axis=0)
         scale = np.ones_like(mean) if noise else deviation + 0.1 * deviation.mean() + 1e-12
         scaled = (rows - mean) / scale
-        variances, axes = np.linalg.eigh(scaled.T @ scaled / len(rows))
-        variances = variances + (noise or 0.05) ** 2
-        minor = len(mean) - min(_MOST_AXES, len(rows) // 6, len(mean) - 1)
-        return cls(mean, scale, axes[:, minor:], variances[minor:], variances[:minor].mean())
+        n_axes = min(_MOST_AXES, len(rows) // 6, len(mean) - 1)
+        variances, axes = _principal_axes(scaled, n_axes)
+        rest = (np.square(scaled).mean(axis=0).sum() - variances.sum()) / (len(mean) - n_axes)
+        floor = (noise or 0.05) ** 2
+        return cls(mean, scale, axes, variances + floor, rest + floor)
 
     def distance(self, rows: NDArray) -> NDArray:
         """Return each row's Mahalanobis distance."""
@@ -76,6 +77,16 @@ class Cloud:
         both = graph.add("Concat", along, across, axis=1)
         whitened = graph.add("Mul", both, graph.constant(variances**-0.5))
         return graph.add("ReduceL2", whitened, axes=[1])
+
+
+def _principal_axes(centred: NDArray, count: int) -> tuple[NDArray, NDArray]:
+    """Return the largest variances, and their axes as columns, by way of the shorter side."""
+    n_rows, n_columns = centred.shape
+    if 2 * n_rows < n_columns:
+        _, lengths, axes = np.linalg.svd(centred, full_matrices=False)
+        return lengths[:count] ** 2 / n_rows, axes[:count].T
+    variances, axes = np.linalg.eigh(centred.T @ centred / n_rows)
+    return variances[n_columns - count :], axes[:, n_columns - count :]
 
 
 @dataclass(frozen=True)
