@@ -54,6 +54,11 @@ def nested_estimators(model: Any) -> Iterator[Any]:
             yield from nested_estimators(part)
 
 
+def fused_parts(step: Any, name: str = "") -> Steps:
+    """Return a fusion's parts under their names, or any other step alone under `name`."""
+    return list(step.transformer_list) if isinstance(step, FeatureUnion) else [(name, step)]
+
+
 def is_frozen(step: Any) -> bool:
     """Tell whether a step is only extractors that learn nothing from the data."""
     if isinstance(step, FeatureUnion):

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from featurelab.base.extras import advice
+from featurelab.base.forks import forks_allowed
 from featurelab.cli.audit import audit
 from featurelab.cli.demo import demo
 from featurelab.cli.explain import explain
@@ -67,10 +68,12 @@ def main() -> None:
     # is ending need not look for cycles.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     atexit.register(gc.freeze)
+    # Imports make a million objects and no garbage, and the default goes through them many times.
+    gc.set_threshold(50_000)
     logging.disable(logging.ERROR)  # Libraries log each quirk of a file, and of their own caches.
     warnings.showwarning = _show_warning
     try:
-        with quiet_interrupts():
+        with quiet_interrupts(), forks_allowed():
             app()
     except ModuleNotFoundError as error:
         # The other commands go on to build a network, whichever library they miss first.

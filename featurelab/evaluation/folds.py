@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.metrics import check_scoring
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import column_or_1d
 
@@ -133,6 +134,10 @@ class Folds:
         X = _safe_indexing(self.X, fold.test)
         if self.classes is None or not hasattr(model, "predict_proba"):
             return HeldOut(model.predict(X))
+        if type(model) is Pipeline:  # Its steps run once, for the probabilities and the labels.
+            for _, step in model.steps[:-1]:
+                X = X if step in (None, "passthrough") else step.transform(X)
+            model = model[-1]
         # A class that the training rows lacked has a probability of zero.
         shares = np.zeros((len(fold.test), len(self.classes)))
         shares[:, np.searchsorted(self.classes, model.classes_)] = model.predict_proba(X)

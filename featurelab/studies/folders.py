@@ -130,10 +130,14 @@ class StudyFolder:
         due = list({name: job for name, job in jobs if name not in done}.items())
         with progress_bar(title, len(due), self.verbose and bool(title and due)) as advance:
             for number, record in run_jobs((job for _, job in due), n_jobs):
-                self.save(due[number][0], _flatten(record))
+                self.keep(due[number][0], record)
                 done[due[number][0]] = record
                 advance(1)
         return [done[name] for name, _ in jobs]
+
+    def keep(self, name: str, record: Any) -> None:
+        """Save a job's record where `finish` will find it."""
+        self.save(name, _flatten(record))
 
     def save(self, name: str, arrays: dict[str, Any]) -> None:
         """Keep a finished piece of work as named arrays of numbers or text."""

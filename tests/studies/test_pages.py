@@ -11,7 +11,9 @@ def test_names_stay_text_in_every_format(tmp_path):
     page = Page(tmp_path)
     frame = pd.DataFrame({"name": [NAME, "b"], "share": [0.12345, None], "n": [1, 2]})
     table = page.table("scores", frame, share=".1%")
-    bars = page.figure("bars", lambda figure: figure.subplots().bar([NAME], [300], log=True))
+    page.figure("bars", lambda figure: figure.subplots().bar([NAME], [300], log=True))
+    written = page.write("base.html").read_text("utf-8")
+    bars = (tmp_path / "figures/bars.svg").read_text("utf-8")
     assert "=&lt;b&gt;&amp;$\\frac$ 脑_1" in table
     assert "=&lt;b&gt;&amp;$\\frac$ 脑_1" in bars
     assert "mathdefault" not in bars
@@ -21,7 +23,7 @@ def test_names_stay_text_in_every_format(tmp_path):
     ]
     row = r"=\textless{}b\textgreater{}\&\$\textbackslash{}frac\$ 脑\_1 & 12.3\% & 1 \\"
     assert row in (tmp_path / "tables/scores.tex").read_text("utf-8")
-    assert "not a diagnostic device" in page.write("base.html").read_text("utf-8")
+    assert "not a diagnostic device" in written
 
 
 def test_a_large_latex_table_comes_in_blocks_with_readable_headings(tmp_path):

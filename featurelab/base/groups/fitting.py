@@ -12,7 +12,7 @@ from sklearn.decomposition import PCA, IncrementalPCA, KernelPCA, TruncatedSVD
 from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_memory
@@ -23,7 +23,7 @@ from featurelab.base.groups import routing
 from featurelab.base.groups.patients import resolve_groups as resolve_groups
 from featurelab.base.groups.routing import ROUTED_NAMES, Changes, learners, parameter
 from featurelab.base.groups.splits import check_weights, group_codes
-from featurelab.base.pipelines import pipeline_steps
+from featurelab.base.pipelines import fused_parts, pipeline_steps
 from featurelab.base.tasks import TASKS, decide_task, guess_task
 
 Model = TypeVar("Model")
@@ -122,12 +122,7 @@ def gives_components(model: Any) -> bool:
 
 def _gives_components(model: Any, gets_components: bool) -> bool:
     for _, step in pipeline_steps(model):
-        parts = (
-            [part for _, part in step.transformer_list]
-            if isinstance(step, FeatureUnion)
-            else [step]
-        )
-        if not all(isinstance(part, SelectorMixin | str) for part in parts):
+        if not all(isinstance(part, SelectorMixin | str) for _, part in fused_parts(step)):
             gets_components = isinstance(step, _PROJECTIONS) and not parameter(step, "whiten")
     return gets_components
 

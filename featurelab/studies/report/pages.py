@@ -3,6 +3,7 @@
 import warnings
 from base64 import b64encode
 from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path
@@ -18,6 +19,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from numpy.typing import NDArray
 from PIL import Image
 
+from featurelab.base.forks import fork_count, side_by_side
 from featurelab.base.spreadsheet import write_csv
 from featurelab.studies.models import settings
 from featurelab.studies.report.headings import HEADINGS
@@ -74,9 +76,18 @@ class Page:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._drawings: dict[str, Callable[[], str]] = {}
 
     def figure(self, name: str, draw: Callable[..., None], *arguments: Any) -> Markup:
-        """Have `draw(figure, *arguments)` fill an empty figure, save it, and return it as SVG."""
+        """Have `draw(figure, *arguments)` fill an empty figure, and return its place in the page.
+
+        `write` draws and saves all of a page's figures together, and puts each there as SVG.
+        """
+        place = f"<!--figure {name}-->"  # Users' text is escaped, so it can't pass for this.
+        self._drawings[place] = partial(self._draw, name, draw, *arguments)
+        return Markup(place)
+
+    def _draw(self, name: str, draw: Callable[..., None], *arguments: Any) -> str:
         path = self.folder / "figures" / f"{name}.svg"
         path.parent.mkdir(parents=True, exist_ok=True)
         settings: Any = ["default", _STYLE | {"svg.hashsalt": name}]
@@ -90,7 +101,7 @@ class Page:
             figure.savefig(path.with_suffix(".pdf"), metadata={"CreationDate": None})
             figure.savefig(path.with_suffix(".png"), dpi=_DOTS_AN_INCH)
         svg = path.read_text(encoding="utf-8")
-        return Markup(svg[svg.index("<svg") :])
+        return svg[svg.index("<svg") :]
 
     def table(self, name: str, frame: pd.DataFrame, **formats: str) -> Markup:
         """Save a table without its index, and return it as HTML. Its CSV file has every digit.
@@ -119,6 +130,11 @@ class Page:
             version=version("featurelab"),
             **context,
         )
+        places, drawings = list(self._drawings), list(self._drawings.values())
+        self._drawings.clear()
+        with side_by_side(drawings, fork_count(len(drawings), may_use_keras=False)) as drawn:
+            for number, svg in drawn:
+                html = html.replace(places[number], svg)
         return _write(self.folder / file, html)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from featurelab.base.notes import Caution, Note
-from featurelab.base.pipelines import Steps
+from featurelab.base.pipelines import Steps, fused_parts
 from featurelab.studies.report import figures
 from featurelab.studies.report.cohort import cohort_table, exclusion_table
 from featurelab.studies.report.pages import Page
@@ -101,7 +101,7 @@ class Summary:
     def steps(self) -> Steps:
         """The recommended pipeline's steps, with a fusion's parts apart."""
         steps = self.outcome.recipe.pipeline(task=self.outcome.data.task).steps
-        return [part for step in steps for part in getattr(step[1], "transformer_list", [step])]
+        return [part for name, step in steps for part in fused_parts(step, name)]
 
     @property
     def gap(self) -> float | None:

@@ -1,12 +1,14 @@
 """The units of a run. Each can go to another machine, and returns a record to be saved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import Pipeline
 
-from featurelab.base.pipelines import pipeline_steps
+from featurelab.base.pipelines import fused_parts, pipeline_steps
 from featurelab.datasets.scans.imageset import ImageSet
 from featurelab.evaluation.folds import Fold, Folds, HeldOut
 from featurelab.evaluation.permutation import NullScore, null_score
@@ -15,7 +17,7 @@ from featurelab.evaluation.thresholds import OperatingPoint
 from featurelab.evaluation.timing import measure_latency
 from featurelab.export.predictor import Answers, Predictor
 from featurelab.export.writer import model_content
-from featurelab.studies.recipes.pipelines import NetworkOptions, fuse, make_steps, pretrained
+from featurelab.studies.recipes.pipelines import NetworkOptions, make_steps
 from featurelab.studies.recipes.recipe import Recipe
 from featurelab.studies.run import stages
 from featurelab.studies.run.heat import N_EXAMPLES, HeatMaps, study_heat
@@ -42,6 +44,18 @@ class FoldStudy:
 
 
 @dataclass(frozen=True, eq=False)
+class UntimedFold:
+    """A fold's study, whose classifiers have yet to be timed."""
+
+    study: FoldStudy
+    stages: stages.UntimedStages
+
+    def timed(self) -> FoldStudy:
+        """Time them. Nothing else may be running."""
+        return replace(self.study, stages=self.stages.timed())
+
+
+@dataclass(frozen=True, eq=False)
 class Deployment:
     """The final model's file, its microseconds an image, and its answers for a blind set."""
 
@@ -53,9 +67,23 @@ class Deployment:
     heat: HeatMaps | None = None
 
 
-@dataclass(frozen=True)
+class _Tap(TransformerMixin, BaseEstimator):
+    """A step that changes nothing, and keeps the training rows as they pass."""
+
+    def fit(self, X: NDArray, y: Any = None) -> Self:
+        self.rows_ = X
+        return self
+
+    def transform(self, X: NDArray) -> NDArray:
+        return X
+
+
+@dataclass(frozen=True, eq=False)
 class Work:
-    """A recipe on the folds of `data`, whose features the store shares among them."""
+    """A recipe on the folds of `data`, whose features the store shares among them.
+
+    Under attention, studying a fold needs every image's plain `averages`.
+    """
 
     recipe: Recipe
     options: NetworkOptions
@@ -63,6 +91,7 @@ class Work:
     data: ImageSet
     test: ImageSet | None = None
     operating: OperatingPoint | None = None
+    averages: NDArray | None = None
 
     def predict_fold(self, fold: Fold) -> HeldOut:
         """Return the recommended pipeline's answers for one fold's held-out images."""
@@ -70,14 +99,17 @@ class Work:
 
     def study_fold(self, fold: Fold) -> FoldStudy:
         """Return those, every stage's predictions and times, curves and heat maps."""
-        model, recipe = self._fit(fold), self._seeded(fold)
-        held_out, averages, averaged = self.folds.predict(model, fold), None, 0
-        if recipe.attends:
-            averages = fuse(pretrained(recipe.settings, self.options)).fit_transform(self.folds.X)
-            heads = [part for _, part in getattr(model[0], "transformer_list", [model.steps[0]])]
-            averaged = sum(head.pooling_ == "avg" for head in heads)
-        features = self.folds.over(model[0].transform(self.folds.X))
-        scores = stages.score_stages(recipe, model, features, fold, averages)
+        return self.untimed_fold(fold).timed()
+
+    def untimed_fold(self, fold: Fold) -> UntimedFold:
+        """Do all of that but the timing, and so all that may run beside other work."""
+        (model, features), recipe = self._fit_with_features(fold), self._seeded(fold)
+        held_out = (
+            features.predict(model[1:], fold) if len(model) > 1 else self.folds.predict(model, fold)
+        )
+        heads = fused_parts(model[0]) if recipe.attends else []
+        averaged = sum(head.pooling_ == "avg" for _, head in heads)
+        scored = stages.score_stages(recipe, model, features, fold, self.averages)
         histories = [selector.history_ for _, selector in stages.searches(recipe, model)]
         searches = [
             (number, *point)
@@ -91,18 +123,26 @@ class Work:
         if self.operating:
             threshold = self.operating.threshold_inside(model, self.folds, fold)
         curves = np.reshape(searches, (-1, 3)), losses
-        return FoldStudy(held_out, scores, *curves, averaged, heat, threshold)
+        study = FoldStudy(held_out, scored.scores, *curves, averaged, heat, threshold)
+        return UntimedFold(study, scored)
 
     def shuffle(self, number: int) -> NullScore:
         """Return the recommended pipeline's score on one shuffle of the labels."""
         return null_score(self._pipeline(None), self.folds, number)
 
-    def deploy(self, validation: Evaluation, unseen: NDArray) -> Deployment:
+    def fit_all(self) -> Pipeline:
+        """Return the recommended pipeline, fitted on all the images."""
+        return self._fit(None)
+
+    def deploy(
+        self, validation: Evaluation, unseen: NDArray, fitted: Pipeline | None = None
+    ) -> Deployment:
         """Refit on all the images, export, time from file to label, and predict a blind set.
 
-        `unseen` are the rows of that set that training has not seen.
+        `unseen` are the rows of that set that training has not seen, and `fitted` is what
+        `fit_all` gave, if it has been called already.
         """
-        model = self._fit(None)
+        model = self.fit_all() if fitted is None else fitted
         decided = self.operating.fix(model, validation) if self.operating else model
         content = model_content(decided, validation, self.data)
         predictor = Predictor(content, "model.onnx", refuse_unfamiliar=False)
@@ -131,6 +171,19 @@ class Work:
 
     def _fit(self, fold: Fold | None) -> Pipeline:
         return self.folds.fit(self._pipeline(fold), fold)
+
+    def _fit_with_features(self, fold: Fold) -> tuple[Pipeline, Folds]:
+        """Fit a fold's pipeline, and give the folds over its network's features, made once."""
+        network, *rest = self._pipeline(fold).steps
+        if not rest:
+            model = self._fit(fold)
+            return model, self.folds.over(model[0].transform(self.folds.X))
+        model = self.folds.fit(Pipeline([network, ("tap", _Tap()), *rest]), fold)
+        trained = model.steps.pop(1)[1].rows_
+        others = np.setdiff1d(np.arange(len(self.folds.y)), fold.train)
+        features = np.empty((len(self.folds.y), trained.shape[1]), trained.dtype)
+        features[fold.train], features[others] = trained, model[0].transform(self.folds.X[others])
+        return model, self.folds.over(features)
 
     def _pipeline(self, fold: Fold | None) -> Pipeline:
         return Pipeline(make_steps(self._seeded(fold).settings, self.options, self.folds.task))

@@ -1,16 +1,16 @@
 """Every stage of a fitted pipeline, and its controls, under every classifier of the bank."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.pipeline import Pipeline
 
 from featurelab.base.dense import dense_probabilities
-from featurelab.base.pipelines import Steps, pipeline_steps
+from featurelab.base.pipelines import Steps, fused_parts, pipeline_steps
 from featurelab.classifiers import CLASSIFIERS, fit_bank
 from featurelab.evaluation.controls import control
 from featurelab.evaluation.folds import Fold, Folds
@@ -27,6 +27,8 @@ AVERAGED = "averaged"
 _BATCH_ROWS = 256
 _REPEATS = 7
 
+_Call = tuple[Any, NDArray]
+
 
 @dataclass(frozen=True, eq=False)
 class StageScores:
@@ -40,6 +42,25 @@ class StageScores:
     n_features: NDArray
     predictions: NDArray
     times: NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class UntimedStages:
+    """A fold's `scores`, and what is to be timed once nothing else is running.
+
+    For each stage, `calls` has its steps and its classifiers, each with the rows that it takes.
+    """
+
+    scores: StageScores
+    calls: list[tuple[_Call | None, list[_Call]]]
+
+    def timed(self) -> StageScores:
+        """Return the scores with their times, if this is the fold that is timed."""
+        times = []
+        for steps, members in self.calls:
+            before = steps and _time(*steps)
+            times += [_total_times(before, _time(*member)) for member in members]
+        return replace(self.scores, times=np.array(times)) if times else self.scores
 
 
 class _Head(BaseEstimator):
@@ -59,9 +80,7 @@ def searches(recipe: Recipe, model: Pipeline) -> Steps:
     """Return each fitted selector under its method's name."""
     if "selection" not in model.named_steps:
         return []
-    if isinstance(step := model["selection"], FeatureUnion):
-        return list(step.transformer_list)
-    return [(recipe["selection"]["methods"][0], step)]
+    return fused_parts(model["selection"], recipe["selection"]["methods"][0])
 
 
 def recommended_row(recipe: Recipe, regression: bool) -> tuple[str, str]:
@@ -74,11 +93,10 @@ def recommended_row(recipe: Recipe, regression: bool) -> tuple[str, str]:
 
 def score_stages(
     recipe: Recipe, model: Pipeline, folds: Folds, fold: Fold, averaged: NDArray | None
-) -> StageScores:
+) -> UntimedStages:
     """Fit the bank after each stage of `model`, and predict the fold's held-out features."""
-    timed = fold is folds.folds[0]  # The others would only repeat its times.
     final_stage, final_name = recommended_row(recipe, folds.classes is None)
-    rows = []
+    rows, calls = [], []
     for stage, steps, source in _stages(recipe, model, folds, fold, averaged):
         reduced = source.over(Pipeline(steps).transform(source.X)) if steps else source
         ready = {}
@@ -88,13 +106,15 @@ def score_stages(
         if stage == final_stage and len(model) > 1:
             ready[final_name] = model[-1]
         held_out = reduced.X[fold.test]
-        before = _time(Pipeline(steps), source.X[fold.test]) if steps and timed else None
         # Averages have learned nothing, so their classifiers are those of no attention.
         plain = recipe.change({"attention": False}) if stage == AVERAGED else recipe
-        for name, member in _bank(plain, reduced, fold, ready, after_pca=stage == "pca").items():
-            times = _total_times(before, _time(member, held_out)) if timed else ()
-            rows.append((stage, name, held_out.shape[1], member.predict(held_out), times))
-    return StageScores(*map(np.array, zip(*rows, strict=True)))
+        bank = _bank(plain, reduced, fold, ready, after_pca=stage == "pca")
+        for name, member in bank.items():
+            rows.append((stage, name, held_out.shape[1], member.predict(held_out), ()))
+        if fold is folds.folds[0]:  # The others would only repeat its times.
+            before = (Pipeline(steps), source.X[fold.test]) if steps else None
+            calls.append((before, [(member, held_out) for member in bank.values()]))
+    return UntimedStages(StageScores(*map(np.array, zip(*rows, strict=True))), calls)
 
 
 def _time(model: Any, X: NDArray) -> tuple[Quartiles, float]:

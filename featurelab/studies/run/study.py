@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from featurelab.base.cache.keys import identity
 from featurelab.base.checks import require
@@ -34,13 +35,14 @@ from featurelab.studies.recipes.pipelines import (
 )
 from featurelab.studies.recipes.recipe import Recipe, load_recipe
 from featurelab.studies.report.run import write_report
+from featurelab.studies.run.ahead import fit_ahead, process_count
 from featurelab.studies.run.estimate import Forecast, in_words
 from featurelab.studies.run.jobs import Deployment, FoldStudy, Work
 from featurelab.studies.run.outcome import NetworkFacts, Outcome, validation
 from featurelab.studies.run.outputs import write_outputs
 from featurelab.studies.run.protocol import StudyProtocol, divide, plan_splits
 
-_MAIN = "folds"
+_MAIN, _MODEL = "folds", "model"
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,11 @@ class _Arm:
         """Name each fold's saved work after all that the study's fingerprint leaves open."""
         key = identity(self.title == _MAIN, self.provenance(), self.protocol.folds.groups)
         return [f"fold-{key[:16]}-{number}" for number in range(len(self.protocol.folds))]
+
+    def jobs(self, job: Callable[[Fold], Any]) -> dict[str, Callable[[], Any]]:
+        """Return `job` for each fold, under the name of its saved work."""
+        pairs = zip(self.names, self.protocol.folds, strict=True)
+        return {name: partial(job, fold) for name, fold in pairs}
 
     def provenance(self) -> list[Any]:
         optional = {"by_image": True, "permutations": 0}
@@ -174,10 +181,13 @@ class Study:
             for finding in findings.findings:
                 self._say(finding)
             features = self._extract(main)
-            folds = self._finish(main, folder, FoldStudy, Work.study_fold)
+            work = replace(self._work(main), averages=features if main.recipe.attends else None)
+            fitted = self._fit_ahead(work, folder)
+            folds = self._finish(main, folder, FoldStudy, work.study_fold)
             unseen = np.flatnonzero(~np.asarray(findings.test_in_train if self.test else [], bool))
-            refit = partial(self._work(main).deploy, validation(main.protocol, folds), unseen)
-            (deployed,) = folder.finish(Deployment, [("model", refit)], self._title(main, "model"))
+            held_out = validation(main.protocol, folds)
+            refit = partial(self._work(main).deploy, held_out, unseen, fitted)
+            (deployed,) = folder.finish(Deployment, [(_MODEL, refit)], self._title(main, _MODEL))
             outcome = Outcome(
                 self.recipe,
                 self.data,
@@ -189,7 +199,7 @@ class Study:
                 self._evaluate(self._by_image, folder),
                 {key: self._evaluate(arm, folder) for key, arm in self._variants.items()},
                 [NetworkFacts.of(network.provenance()) for _, network in main.extractors],
-                self._shuffles(folder),
+                folder.finish(NullScore, list(self._shuffles().items()), "shuffled labels"),
             )
             positive = (
                 main.protocol.operating.positive if main.protocol.operating else self._positive
@@ -242,29 +252,35 @@ class Study:
             arm.recipe, options, arm.protocol.folds, self.data, self.test, arm.protocol.operating
         )
 
-    def _shuffles(self, folder: StudyFolder) -> list[NullScore]:
+    def _fit_ahead(self, work: Work, folder: StudyFolder) -> Pipeline | None:
+        """Fit side by side all that shares the main features, and return the final model."""
+        if self.recipe.trains:  # Training a network fills the cores by itself.
+            return None
+        # The longest come first, so that the cores finish together.
+        jobs: dict[str, Callable[[], Any]] = {**self._shuffles()}
+        jobs |= self._main.jobs(work.untimed_fold) | {_MODEL: work.fit_all}
+        if self._by_image:
+            jobs |= self._by_image.jobs(self._work(self._by_image).predict_fold)
+        return fit_ahead(jobs, folder, process_count(self._main.extractors, len(self.data)), "fits")
+
+    def _shuffles(self) -> dict[str, Callable[[], NullScore]]:
         work, count = self._work(self._main), self.recipe["evaluation"].get("permutations", 0)
-        jobs = [(f"shuffle-{number}", partial(work.shuffle, number)) for number in range(count)]
-        return folder.finish(NullScore, jobs, "shuffled labels")
+        return {f"shuffle-{number}": partial(work.shuffle, number) for number in range(count)}
 
     def _evaluate(self, arm: _Arm | None, folder: StudyFolder) -> Evaluation | None:
         if arm is None:
             return None
+        predict = self._work(arm).predict_fold
         if not (arm is self._by_image or arm.recipe.trains or all(map(folder.load, arm.names))):
             self._extract(arm)
-        return arm.protocol.folds.gather(self._finish(arm, folder, HeldOut, Work.predict_fold))
+            processes = process_count(arm.extractors, len(self.data))
+            fit_ahead(arm.jobs(predict), folder, processes, arm.title)
+        return arm.protocol.folds.gather(self._finish(arm, folder, HeldOut, predict))
 
     def _finish(
-        self,
-        arm: _Arm,
-        folder: StudyFolder,
-        kind: type[Record],
-        job: Callable[[Work, Fold], Record],
+        self, arm: _Arm, folder: StudyFolder, kind: type[Record], job: Callable[[Fold], Record]
     ) -> list[Record]:
-        jobs = [partial(job, self._work(arm), fold) for fold in arm.protocol.folds]
-        return folder.finish(
-            kind, list(zip(arm.names, jobs, strict=True)), self._title(arm, arm.title)
-        )
+        return folder.finish(kind, list(arm.jobs(job).items()), self._title(arm, arm.title))
 
     def _title(self, arm: _Arm, title: str) -> str:
         """Return the title of a progress bar, or print it where a network shows its own bars."""
