@@ -12,7 +12,16 @@ import lazy_loader
 
 # The modules of setup.cfg's extras, each under the smallest extra that has it.
 EXTRAS = {
-    "predict": ("imagecodecs", "nibabel", "pydicom", "SimpleITK", "skimage", "tifffile"),
+    "predict": (
+        "imagecodecs",
+        "nibabel",
+        "pydicom",
+        "SimpleITK",
+        "simplejpeg",
+        "skimage",
+        "tifffile",
+    ),
+    "bfloat16": ("openvino",),
     "dask": ("dask", "distributed"),
     "all": ("huggingface_hub", "keras", "safetensors", "tensorflow", "tf2onnx"),
 }

@@ -1,5 +1,6 @@
 """Putting the stored planes of one file or many together as a laid-out volume."""
 
+import os
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -88,7 +89,11 @@ def take_planes(values: np.ndarray, planes: tuple[int, ...]) -> np.ndarray:
 
 def file_stamp(path: Path) -> int:
     """Return a number that changes when the file is written to."""
-    status = path.stat()
+    return stamp_of(path.stat())
+
+
+def stamp_of(status: os.stat_result) -> int:
+    """Return the same from a file's status."""
     return status.st_mtime_ns + status.st_size
 
 

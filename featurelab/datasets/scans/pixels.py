@@ -1,5 +1,7 @@
 """Any image as 8-bit pixels, and its content key."""
 
+import io
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,15 +10,17 @@ from PIL import Image
 
 from featurelab.base.cache.keys import hash_file, hash_values
 from featurelab.base.errors import InputError
-from featurelab.datasets.scans.assembly import Assembly, File, changed_error, file_stamp
+from featurelab.datasets.scans.assembly import Assembly, File, changed_error, file_stamp, stamp_of
 from featurelab.datasets.scans.formats import decode, describe, format_of, reading
 from featurelab.datasets.scans.formats.common import square_shape
-from featurelab.datasets.scans.formats.pictures import is_tiff
+from featurelab.datasets.scans.formats.pictures import is_tiff, plain_jpeg
 from featurelab.datasets.scans.intensity import to_uint8
 from featurelab.datasets.scans.references import ImageRef, content_key
 from featurelab.datasets.scans.stacks import make_stacks
 
 AnyImage = ImageRef | str | Path | np.ndarray
+
+_MAX_JPEG_BYTES = 32 << 20
 
 
 def read_pixels(image: AnyImage) -> np.ndarray:
@@ -39,6 +43,8 @@ def read_pixels(image: AnyImage) -> np.ndarray:
     if isinstance(image, ImageRef) and image.channel is not None:
         pixels = read_pixels(replace(image, channel=None))
         return pixels if pixels.ndim == 2 else pixels[..., image.channel].copy()
+    if (pixels := _read_plain_jpeg(image)) is not None:
+        return pixels
     reference = image if isinstance(image, ImageRef) else None
     path, window = (
         (image.path, image.window) if isinstance(image, ImageRef) else (Path(image), None)
@@ -80,6 +86,24 @@ def image_key(image: AnyImage) -> str:
         return content_key(hash_values(_plane(image)))
     source = None if is_tiff(path := Path(image)) else _source(path, None)
     return content_key(source[0].digest if source else File.at(path).digest)
+
+
+def _read_plain_jpeg(image: ImageRef | str | Path) -> np.ndarray | None:
+    """Read the commonest kind of file in the fewest calls, so that many threads can feed a GPU."""
+    if isinstance(image, ImageRef) and (image.source or image.window):
+        return None
+    name = os.fspath(image.path if isinstance(image, ImageRef) else image)
+    if not name.lower().endswith((".jpg", ".jpeg")):
+        return None
+    try:
+        with io.FileIO(name) as file:
+            status = os.fstat(file.fileno())
+            changed = isinstance(image, ImageRef) and image.stamp not in (None, stamp_of(status))
+            if changed or status.st_size > _MAX_JPEG_BYTES:
+                return None
+            return plain_jpeg(file.read(status.st_size))
+    except (OSError, ValueError):  # The general way reports it.
+        return None
 
 
 def _plane(values: np.ndarray) -> np.ndarray:

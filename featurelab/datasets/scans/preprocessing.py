@@ -1,6 +1,8 @@
 """The one path from pixels to a network's input."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 from numbers import Integral
 
 import numpy as np
@@ -12,6 +14,9 @@ from featurelab.datasets.scans.intensity import find_window, to_uint8
 
 _DENOISERS = ("tv", "nlm", "tv+nlm")
 _MAX_SIZE = 4096
+# Loading the quicker resize takes as long as it saves on this many images.
+_FEW_RESIZES = 500
+_resizes = count()
 
 
 @dataclass(frozen=True)
@@ -44,24 +49,52 @@ class Preprocessing:
 
     def apply(self, pixels: np.ndarray) -> np.ndarray:
         """Turn uint8 (height, width) or (height, width, 3) into uint8 (size, size, 3)."""
+        return as_colour(self.square(pixels))
+
+    def square(self, pixels: np.ndarray) -> np.ndarray:
+        """Do the same, but leave a grey picture with one channel."""
         if self.crop:
             pixels = pixels[head_box(pixels)]
         scale = self.size / max(pixels.shape[:2])
         height, width = (max(1, round(side * scale)) for side in pixels.shape[:2])
         if (height, width) != pixels.shape[:2]:
-            resized = Image.fromarray(pixels).resize((width, height), Image.Resampling.BICUBIC)
-            pixels = np.asarray(resized)
+            pixels = _resize(pixels, height, width)
         # After the resize, so that the cost and the effect don't depend on the scanner's matrix.
         if self.denoise:
             pixels = _denoise(pixels, self.denoise)
         if self.normalize:
             pixels = to_uint8(pixels, find_window(pixels))
-        square = np.zeros((self.size, self.size, 3), dtype=np.uint8)
+        pixels = pixels.reshape(height, width, -1)
+        if height == width:
+            return pixels
+        square = np.zeros((self.size, self.size, pixels.shape[2]), dtype=np.uint8)
         top, left = (self.size - height) // 2, (self.size - width) // 2
-        inside = square[top : top + height, left : left + width]
-        for channel in range(3):  # Several times faster than broadcasting over the last axis.
-            inside[..., channel] = pixels if pixels.ndim == 2 else pixels[..., channel]
+        square[top : top + height, left : left + width] = pixels
         return square
+
+
+def as_colour(squares: np.ndarray) -> np.ndarray:
+    """Return a copy with three channels on the last axis, which has one or three."""
+    if squares.shape[-1] == 3:
+        return squares.copy()
+    return np.stack([squares[..., 0]] * 3, axis=-1)  # Several times faster than broadcasting.
+
+
+def stack_squares(squares: Sequence[np.ndarray]) -> np.ndarray:
+    """Stack what `Preprocessing.square` gave, in grey if all of it is grey."""
+    if len({square.shape for square in squares}) > 1:
+        squares = [as_colour(square) for square in squares]
+    return np.stack(squares)
+
+
+def _resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+    # From version 13 on, Pillow goes down the columns first where they shrink this much more.
+    tall = pixels.shape[0] - height > max(0, 2 * (pixels.shape[1] - width))
+    if tall or next(_resizes) < _FEW_RESIZES:
+        return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BICUBIC))
+    from featurelab.datasets.scans.resizing import resize
+
+    return resize(pixels, height, width)
 
 
 def head_box(pixels: np.ndarray) -> tuple[slice, slice]:
@@ -72,8 +105,8 @@ def head_box(pixels: np.ndarray) -> tuple[slice, slice]:
     # Smoothing merges scalp and brain into one region, and fades burnt-in text and noise.
     smooth = ndimage.uniform_filter(grey, max(1, min(grey.shape) // 50))
     low, high = find_window(smooth)
-    regions, count = ndimage.label(smooth > low + 0.15 * (high - low))
-    if not count:
+    regions, n_regions = ndimage.label(smooth > low + 0.15 * (high - low))
+    if not n_regions:
         return slice(None), slice(None)
     # By extent, not area: a thin scalp that stands apart from the brain still outlines the head.
     return max(ndimage.find_objects(regions), key=lambda box: grey[box].size)

@@ -61,6 +61,24 @@ def decode(path: Path) -> np.ndarray:
         return np.stack([_plain_page(picture, page) for page in pages])
 
 
+def plain_jpeg(content: bytes) -> np.ndarray | None:
+    """Decode an intact grey or colour JPEG that says nothing of turning. None means any other.
+
+    It gives `decode`'s pixels, while holding the interpreter's lock for a tenth as long.
+    """
+    from simplejpeg import decode_jpeg, decode_jpeg_header
+
+    if b"Exif\0\0" in content or b"tiff:Orientation" in content:
+        return None
+    try:
+        height, width, space, _ = decode_jpeg_header(content)
+        if space not in ("Gray", "YCbCr") or height * width > MAX_PIXELS:
+            return None
+        return decode_jpeg(content, "GRAY")[..., 0] if space == "Gray" else decode_jpeg(content)
+    except (ValueError, KeyError):  # The latter, for an unusual sampling of the colours.
+        return None
+
+
 def is_tiff(path: Path) -> bool:
     """Tell whether a picture is named as a TIFF, the one kind that has pages."""
     return path.suffix.lower() in (".tif", ".tiff")
