@@ -73,7 +73,7 @@ def compare(name, peak):
     record = BACKBONES[name]
     paths = [str(path) for path in sorted((DATA / "figshare").rglob("*.jpg"))[::10][:count]]
     ours = our_rate(name, paths)
-    timm = run_peer("timm", "timm_speed", "cpu", record.checkpoint, thread_count(), REPEATS, *paths)
+    timm = run_peer("timm", "timm_speed", record.checkpoint, thread_count(), REPEATS, *paths)
     keras = keras_rates(application, record.size, paths)
     return {
         "Backbone": name,

@@ -1,6 +1,6 @@
-"""Keras on a GPU: agreement with timm's features, and images a second beside timm.
+"""Extraction on a GPU: images a second from files beside timm, and agreement with the CPU.
 
-KERAS_BACKEND=jax python -m benchmarks gpu [BACKBONE ...]
+Arguments: backbones, by default EfficientNet-B0 and DINOv2-small.
 """
 
 import sys
@@ -10,32 +10,37 @@ import numpy as np
 from benchmarks.harness import DATA, print_table, run_peer, seconds
 from featurelab.base.threads import thread_count
 from featurelab.extractors import BACKBONES, CNNExtractor
-from featurelab.extractors.quiet import import_keras
-from featurelab.extractors.runtimes.keras import has_gpu
+from featurelab.extractors.runtimes.cuda import has_cuda
 
 REPEATS = 3
+PASSES = 1, 4  # Over the files, in one job: the longer one hides each tool's start and finish.
+CHECKED = slice(None, None, 24)
 
 
-def rows(name, paths, reference):
-    checkpoint = BACKBONES[name].checkpoint
-    timm = run_peer("timm", "timm_speed", "cuda", checkpoint, thread_count(), REPEATS, *paths)
-    for mixed in (False, True):
-        extractor = CNNExtractor(name, size=224, mixed_precision=mixed)
-        first = seconds(lambda own=extractor: own.fit_transform(paths))
-        times = [seconds(lambda own=extractor: own.transform(paths)) for _ in range(REPEATS)]
-        ours, theirs = extractor.transform(reference["images"]), reference[checkpoint]
-        error = (np.linalg.norm(ours - theirs, axis=1) / np.linalg.norm(theirs, axis=1)).max()
-        rate, precision = len(paths) / min(times), "float16" if mixed else "float32"
-        yield name, precision, f"{error:.1e}", first, rate, timm["rate"], rate / timm["rate"]
+def least_cosine(a, b):
+    return ((a * b).sum(axis=1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)).min()
+
+
+def rows(name, paths):
+    settings = BACKBONES[name].checkpoint, thread_count(), REPEATS, ",".join(map(str, PASSES))
+    timm = run_peer("timm", "timm_gpu", *settings, *paths)
+    on_cpu = CNNExtractor(name, size=224, runtime="onnx").fit_transform(paths[CHECKED])
+    for precision in "float32", "float16":
+        extractor = CNNExtractor(name, size=224, mixed_precision=precision == "float16")
+        first = seconds(lambda fitted=extractor: fitted.fit_transform(paths))
+        cosine = least_cosine(extractor.transform(paths)[CHECKED], on_cpu)
+        for passes, theirs in zip(PASSES, timm[precision], strict=True):
+            job = paths * passes
+            best = min(seconds(lambda e=extractor, x=job: e.transform(x)) for _ in range(REPEATS))
+            ours = len(job) / best
+            yield name, precision, len(job), ours, theirs, ours / theirs, f"{cosine:.6f}", first
 
 
 if __name__ == "__main__":
-    if not has_gpu():
-        print("Not run: Keras sees no GPU.")
-        sys.exit()
+    if not has_cuda():
+        sys.exit("Not run: ONNX Runtime sees no GPU.")
     paths = [str(path) for path in sorted((DATA / "figshare").rglob("*.jpg"))]
-    reference = np.load(DATA.parent / "reference" / "pooled_features.npz")
-    names = sys.argv[1:] or ["efficientnet_b0", "densenet121"]
-    header = [import_keras().backend.backend(), "Precision", "Largest relative error"]
-    header += ["First pass, s", "Images a second", "timm", "Ratio"]
-    print_table(header, (row for name in names for row in rows(name, paths, reference)))
+    header = ["Backbone", "Precision", "Images", "Images a second", "timm", "Ratio"]
+    header += ["Least cosine with the CPU", "First pass, s"]
+    names = sys.argv[1:] or ["efficientnet_b0", "dinov2_small"]
+    print_table(header, (row for name in names for row in rows(name, paths)))

@@ -1,4 +1,4 @@
-"""timm's best images a second. Arguments: device, checkpoint, threads, repeats, files."""
+"""timm's best images a second on a CPU. Arguments: checkpoint, threads, repeats, files."""
 
 import json
 import sys
@@ -23,16 +23,20 @@ class Scans(torch.utils.data.Dataset):
         return np.array(picture.resize((self.size,) * 2, Image.Resampling.BICUBIC).convert("RGB"))
 
 
+def loader_of(scans, batch, workers, **options):
+    return torch.utils.data.DataLoader(
+        scans, batch, num_workers=workers, persistent_workers=True, **options
+    )
+
+
 @torch.inference_mode()
-def speed(model, paths, batch, workers, repeats):
+def speed(model, loader, repeats):
     settings = model.pretrained_cfg
     device = next(model.parameters()).device
     mean, std = (255 * torch.tensor(settings[name], device=device) for name in ("mean", "std"))
-    scans = Scans(paths, settings["input_size"][-1])
-    loader = torch.utils.data.DataLoader(scans, batch, num_workers=workers, persistent_workers=True)
 
     def run(pixels):
-        return model(((pixels.to(device) - mean) / std).permute(0, 3, 1, 2))
+        return model(((pixels.to(device, non_blocking=True) - mean) / std).permute(0, 3, 1, 2))
 
     first, *_, last = loader  # The workers start, and the kernels are built, off the clock.
     run(first), run(last)
@@ -41,20 +45,21 @@ def speed(model, paths, batch, workers, repeats):
         start = time.perf_counter()
         torch.cat([run(pixels) for pixels in loader]).cpu()
         times.append(time.perf_counter() - start)
-    return len(paths) / min(times)
+    return len(loader.dataset) / min(times)
 
 
-def main(device, checkpoint, threads, repeats, *paths):
+def main(checkpoint, threads, repeats, *paths):
     torch.set_num_threads(int(threads))
-    model = timm.create_model(checkpoint, pretrained=device == "cpu", num_classes=0).eval()
-    model = model.to(device, memory_format=torch.channels_last)
-    if device == "cpu":
-        sample = paths[: max(64, len(paths) // 3)]
-        batch = max((1, 2, 4, 8, 16, 32), key=lambda batch: speed(model, sample, batch, 1, 1))
-        choices = [(batch, workers) for workers in {1, int(threads)}]
-    else:
-        choices = [(batch, int(threads)) for batch in (32, 64)]
-    rate, batch, workers = max((speed(model, paths, *own, int(repeats)), *own) for own in choices)
+    model = timm.create_model(checkpoint, pretrained=True, num_classes=0).eval()
+    model = model.to(memory_format=torch.channels_last)
+
+    def rate_of(files, batch, workers, repeats):
+        scans = Scans(files, model.pretrained_cfg["input_size"][-1])
+        return speed(model, loader_of(scans, batch, workers), repeats)
+
+    sample = paths[: max(64, len(paths) // 3)]
+    batch = max((1, 2, 4, 8, 16, 32), key=lambda batch: rate_of(sample, batch, 1, 1))
+    rate, workers = max((rate_of(paths, batch, n, int(repeats)), n) for n in {1, int(threads)})
     print(json.dumps({"rate": rate, "batch": batch, "workers": workers}))
 
 

@@ -22,8 +22,10 @@ def extract(
     denoise: Annotated[str | None, Option(help="tv, nlm or tv+nlm.")] = None,
     normalize: Annotated[bool, Option("--normalize", help="Stretch intensities.")] = False,
     weights: Annotated[Path | None, Option(help="Weights file or folder; no download.")] = None,
-    runtime: Annotated[str, Option(help="auto, onnx (CPU) or keras (GPU).")] = "auto",
-    mixed_precision: Annotated[bool, Option("--mixed-precision", help="float16 on a GPU.")] = False,
+    runtime: Annotated[str, Option(help="auto, onnx (CPU), cuda (GPU) or keras.")] = "auto",
+    mixed_precision: Annotated[
+        bool, Option("--mixed-precision", help="16 bits, where that is quicker.")
+    ] = False,
     jobs: options.Jobs = None,
     export: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Also write this .csv or .mat file.")

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,11 +21,14 @@ from featurelab.export.image_input import in_layout
 from featurelab.export.metadata import DECISION, NOVELTY, TABLE_INPUT, image_input, is_blank
 from featurelab.export.model_file import damaged, inner_networks, open_model, read_model
 from featurelab.export.table_input import TableInput
+from featurelab.extractors.runtimes.choice import has_nvidia_driver
+from featurelab.extractors.runtimes.cuda import has_cuda
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from featurelab.export.cohort_input import CohortInput
+    from featurelab.export.image_batches import ImageBatches, Prepared
 
 OK = "ok"
 BLANK = "blank image"
@@ -32,6 +36,7 @@ UNFAMILIAR = "unlike the training images"
 NO_FEATURES = "no usable scan or mask"
 
 _BLOCK_ROWS = 128  # An SVM's kernel for so many rows stays in a core's cache.
+_MANY_IMAGES = 256  # Enough to repay the seconds that a GPU takes to start.
 
 # For some images or rows: the graph's main output, the position of each class, and the status.
 _Part = tuple[NDArray, NDArray, NDArray]
@@ -137,6 +142,7 @@ class Predictor:
     ) -> None:
         self.n_jobs, self.verbose = n_jobs, verbose
         self._session, self.metadata = open_model(content, name, quick_start)
+        self._content = content if self.metadata.preprocessing and has_nvidia_driver() else None
         self._outputs = [tensor.name for tensor in self._session.get_outputs()]
         self._familiarity = self.metadata.familiarity if refuse_unfamiliar else None
         self.classes_ = np.array(self.metadata.classes)
@@ -212,7 +218,7 @@ class Predictor:
         if self._cohort:
             X, usable = self._cohort.table(X)
         if self.preprocessing:
-            values, codes, status = self._map(self._run_image, in_layout(X, self.layout))
+            values, codes, status = self._of_images(in_layout(X, self.layout))
         else:
             table = TableInput(X, self.metadata)
             values, codes, status = self._map(
@@ -297,28 +303,54 @@ class Predictor:
             for part in (shared_pool(threads).map if threads > 1 else map)(job, items):
                 parts.append(part)
                 advance(1)
-        values, codes, status = map(np.concatenate, zip(*parts, strict=True))
-        return values, codes, status
+        return _joined(parts)
 
-    def _run(self, inputs: dict[str, NDArray], status: str = OK) -> _Part:
-        results: list[NDArray] = self._session.run(None, inputs)
+    def _of_images(self, images: Sequence[Any]) -> _Part:
+        if not (self._content and len(images) >= _MANY_IMAGES and has_cuda()):
+            return self._map(lambda image: self._run(*self._prepare(image)), images)
+        parts = []
+        with progress_bar("predict", len(images), self.verbose) as advance:
+            for results, blank in self._on_gpu.run(images, self._prepare, self.n_jobs):
+                parts.append(self._read(results, blank))
+                advance(len(blank))
+        return _joined(parts)
+
+    @cached_property
+    def _on_gpu(self) -> "ImageBatches":
+        from featurelab.export.image_batches import ImageBatches
+
+        assert self._content
+        return ImageBatches(self._content, max(steps.size for steps in self.preprocessing))
+
+    def _prepare(self, image: Any) -> "Prepared":
+        pixels = read_pixels(image)
+        squares = {image_input(i): p.apply(pixels)[None] for i, p in enumerate(self.preprocessing)}
+        refuses_blank = bool(self._familiarity and self._familiarity.refuses_blank)
+        return squares, refuses_blank and is_blank(pixels)
+
+    def _run(self, inputs: dict[str, NDArray], blank: bool = False) -> _Part:
+        return self._read(self._session.run(None, inputs), blank)
+
+    def _read(self, results: Sequence[NDArray], blank: bool | list[bool]) -> _Part:
         outputs = dict(zip(self._outputs, results, strict=True))
         values, novelty = outputs[self.metadata.output], outputs.get(NOVELTY)
-        if status == OK and self._familiarity and novelty is not None and not (novelty <= 1).all():
-            status = UNFAMILIAR
-        if status == OK and not np.isfinite(values).all():
+        status = np.full(len(values), OK)
+        if self._familiarity:
+            if novelty is not None:
+                status = np.where((novelty <= 1).all(axis=1), status, UNFAMILIAR)
+            status = np.where(blank, BLANK, status)
+        if not np.isfinite(values).all() and not np.isfinite(values[status == OK]).all():
             raise InputError(
                 "The model overflowed on input far outside what it was fitted to; check the units."
             )
         # Before calibration, whose rounding could make a tie.
         codes = (outputs[DECISION] if self.metadata.decides else values).argmax(axis=1)
-        return values, codes, np.full(len(values), status)
+        return values, codes, status
 
-    def _run_image(self, image: Any) -> _Part:
-        pixels = read_pixels(image)
-        squares = {image_input(i): p.apply(pixels)[None] for i, p in enumerate(self.preprocessing)}
-        blank = self._familiarity and self._familiarity.refuses_blank and is_blank(pixels)
-        return self._run(squares, BLANK if blank else OK)
+
+def _joined(parts: Sequence[_Part]) -> _Part:
+    values, codes, status = map(np.concatenate, zip(*parts, strict=True))
+    return values, codes, status
 
 
 def _warn_of_refusals(answers: Answers) -> bool:

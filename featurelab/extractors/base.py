@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from featurelab.base.errors import InputError
 from featurelab.base.groups.origins import mark
 from featurelab.base.groups.patients import TrainingPatients, reference_groups
+from featurelab.datasets.scans.bare_paths import read_as
 from featurelab.datasets.scans.pixels import image_key
 from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.datasets.scans.references import ImageRef
@@ -90,7 +91,9 @@ class ImageExtractor(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
     @staticmethod
     def transform_together(extractors: Sequence["ImageExtractor"], X: Any) -> list[np.ndarray]:
         """Return what each fitted extractor's `transform` would, decoding each image only once."""
-        images = as_images(X)
+        images = X
+        for extractor in extractors:
+            images = extractor._new_images(images)
         pairs = zip(ImageExtractor._extract(extractors, images), extractors, strict=True)
         groups = reference_groups(images)
         return [mark(rows, groups, extractor.memorised(images)) for rows, extractor in pairs]
@@ -98,9 +101,6 @@ class ImageExtractor(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
     @staticmethod
     def _extract(extractors: Sequence["ImageExtractor"], images: Images) -> list[np.ndarray]:
         extractions, start = [extractor._fitted() for extractor in extractors], 0
-        for extractor in extractors:
-            if extractor.scan_layout_:
-                extractor.scan_layout_.check(images)
         for patients in {extractor.training_patients_ for extractor in extractors}:
             patients.warn_if_met(images)
         matrices = [np.empty((len(images), e.width), np.float32) for e in extractions]
@@ -113,9 +113,8 @@ class ImageExtractor(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
 
     def memorised(self, X: Any) -> np.ndarray:
         """Tell, for each image of `X`, whether `fit` learned from it, whatever its path."""
-        self._fitted()
-        keys = self.training_keys_
-        return np.array([bool(keys) and image_key(x) in keys for x in as_images(X)], dtype=bool)
+        images, keys = self._new_images(X), self.training_keys_
+        return np.array([bool(keys) and image_key(x) in keys for x in images], dtype=bool)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return names such as "efficientnet_b0_stage8_avg_17", whose last part is the channel."""
@@ -167,6 +166,11 @@ class ImageExtractor(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         """Leave out the examples: pickles get shared, and must hold no scan or patient's name."""
         state = super().__getstate__()
         return state | {"examples_": []} if "examples_" in state else state
+
+    def _new_images(self, X: Any) -> Images:
+        """Return `X` as images, with the paths of scans read as those given to `fit` were."""
+        self._fitted()
+        return read_as(self.scan_layout_, as_images(X))
 
     def _fitted(self) -> Extraction:
         check_is_fitted(self)

@@ -1,30 +1,35 @@
 """All that decides an extractor's features, resolved. It needs no scikit-learn."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from featurelab.base.cache.keys import hash_values
 from featurelab.base.cache.pieces import PieceStore
-from featurelab.base.checks import check_choice, check_count
+from featurelab.base.checks import check_count
 from featurelab.base.errors import InputError
 from featurelab.base.timed import TIMED_THREADS
 from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.extractors.columns import Block, plan_blocks
 from featurelab.extractors.network import SizedBackbone
-from featurelab.extractors.runtimes.keras import KerasRunner, has_gpu
+from featurelab.extractors.runtimes.batches import Batches
+from featurelab.extractors.runtimes.bfloat16 import Bfloat16Runner
+from featurelab.extractors.runtimes.choice import (
+    Precision,
+    Runtime,
+    choose_precision,
+    choose_runtime,
+)
+from featurelab.extractors.runtimes.cuda import open_batches
+from featurelab.extractors.runtimes.keras import keras_batches
 from featurelab.extractors.runtimes.onnx import open_session, run_image
 
-
-class Runner(NamedTuple):
-    """`each` runs on an image in the thread that decoded it; `batch`, on a list of its results."""
-
-    each: Callable[[np.ndarray], np.ndarray]
-    batch: Callable[[Sequence[np.ndarray]], np.ndarray]
+#: A device takes batches. On a CPU, a function runs one image, in the thread that decoded it.
+Runner = Batches | Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class Extraction:
     blocks: tuple[Block, ...]
     store: str | Path | None
     runtime: str
-    batch_size: int
+    batch_size: int | None
     mixed_precision: bool = False
 
     @classmethod
@@ -50,23 +55,37 @@ class Extraction:
         *,
         weights: str | Path | None = None,
         runtime: str = "auto",
-        batch_size: int = 64,
+        batch_size: int | None = None,
         mixed_precision: bool = False,
         **preprocessing: Any,
     ) -> "Extraction":
         """Check the parameters of `CNNExtractor`, and find the weights."""
-        check_count("batch_size", batch_size, 1)
-        if mixed_precision and not isinstance(backbone, str):
+        if batch_size is not None:
+            check_count("batch_size", batch_size, 1)
+        if mixed_precision and not isinstance(backbone, str | Path):
             raise InputError(
-                "mixed_precision needs a named backbone. Give your own model a dtype policy."
+                "mixed_precision needs a backbone's name or file; give your model a dtype policy."
             )
         network = SizedBackbone.resolve(backbone, size, weights)
         steps = Preprocessing(network.size, **preprocessing)
         blocks = plan_blocks(network.shapes(), layers, pooling)
-        if runtime == "auto" and not network.in_keras_too:
-            runtime = "onnx"
-        mixed_precision = runs_in_keras(runtime) and mixed_precision
-        return cls(network, steps, blocks, store, runtime, batch_size, mixed_precision)
+        choose_runtime(runtime, network.in_keras_too, bool(network.behaviour))
+        return cls(network, steps, blocks, store, runtime, batch_size, bool(mixed_precision))
+
+    @property
+    def runs_in(self) -> Runtime:
+        """What `runtime` means on this machine, which may not be where it was fitted."""
+        return choose_runtime(self.runtime, self.network.in_keras_too, bool(self.network.behaviour))
+
+    @property
+    def runs_batches(self) -> bool:
+        """Whether the runner takes batches, so that the host's threads do nothing but decode."""
+        return self.runs_in != "onnx"
+
+    @property
+    def precision(self) -> Precision:
+        """What the network computes in on this machine."""
+        return choose_precision(self.runs_in, self.mixed_precision)
 
     @property
     def widths(self) -> list[int]:
@@ -96,13 +115,15 @@ class Extraction:
 
     def provenance(self) -> dict[str, Any]:
         """Describe all that decides the features, in types that JSON holds."""
+        narrow = {} if self.precision == "float32" else {"precision": self.precision}
         return {
             "backbone": self.network.name,
             "weights_hash": self.network.digest,
             "stages": list(dict.fromkeys(block.stage for block in self.blocks)),
             "pooling": list(dict.fromkeys(block.pooling.name for block in self.blocks)),
             "preprocessing": asdict(self.preprocessing),
-            "mixed_precision": bool(self.mixed_precision),
+            "mixed_precision": bool(narrow),
+            **narrow,
         }
 
     def pieces(self) -> PieceStore | None:
@@ -124,20 +145,21 @@ class Extraction:
 
     def runner(self) -> Runner:
         """Load the network. The last few stay loaded, for the next fold or prediction."""
-        return _runner(self)
-
-
-def runs_in_keras(runtime: str) -> bool:
-    """Check an extractor's `runtime`, and tell whether it means Keras or else ONNX Runtime."""
-    check_choice("runtime", runtime, ("auto", "onnx", "keras"))
-    return has_gpu() if runtime == "auto" else runtime == "keras"
+        return _runner(replace(self, store=None))
 
 
 @lru_cache(maxsize=2)
 def _runner(extraction: Extraction) -> Runner:
-    if runs_in_keras(extraction.runtime):
-        stages = extraction.network.keras_model(extraction.mixed_precision)
-        return Runner(np.asarray, KerasRunner(stages, extraction.blocks, extraction.batch_size))
-    graph = extraction.onnx_graph(np.arange(extraction.width))
+    from featurelab.extractors.onnx.graphs import feature_graph
+    from featurelab.extractors.onnx.rewriting import broadcast_gates
+
+    network, runtime, mixed = extraction.network, extraction.runs_in, extraction.mixed_precision
+    if runtime == "keras":
+        return keras_batches(network.keras_model(mixed), extraction.blocks, extraction.batch_size)
+    graph = feature_graph(extraction, np.arange(extraction.width), grey_too=runtime == "cuda")
+    if runtime == "cuda":
+        return open_batches(graph, network.size, extraction.batch_size, mixed)
+    if extraction.precision == "bfloat16":
+        return Bfloat16Runner(broadcast_gates(graph).SerializeToString(), network.size)
     session = open_session(graph.SerializeToString(), batch=1)
-    return Runner(lambda square: run_image(session, square)[0], np.stack)
+    return lambda square: run_image(session, square)[0]

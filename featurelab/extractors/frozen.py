@@ -36,12 +36,14 @@ class CNNExtractor(ImageExtractor):
     weights : str or Path, optional
         A weights file or a folder of them, in place of a download. `FEATURELAB_WEIGHTS` sets
         the default.
-    runtime : {"auto", "onnx", "keras"}, default="auto"
-        "auto" is Keras where there is a GPU, and otherwise ONNX Runtime on the CPU.
-    batch_size : int, default=64
-        The largest batch in Keras. It is halved whenever memory runs out.
+    runtime : {"auto", "onnx", "cuda", "keras"}, default="auto"
+        ONNX Runtime on the CPU, ONNX Runtime on an NVIDIA GPU, or Keras. "auto" uses a GPU if
+        either of the last two finds one, and otherwise the CPU.
+    batch_size : int, optional
+        The largest batch on a GPU or in Keras; by default, one that suits the runtime and the
+        size. It is halved whenever memory runs out.
     mixed_precision : bool, default=False
-        Compute in float16 in Keras. ONNX Runtime always uses float32.
+        Compute in float16 on a GPU or in Keras, and in bfloat16 on a processor that has it.
     n_jobs : int, optional
         Threads that decode and run images; by default, one a core.
     verbose : bool, default=False
@@ -87,7 +89,7 @@ class CNNExtractor(ImageExtractor):
         normalize: bool = False,
         weights: str | Path | None = None,
         runtime: str = "auto",
-        batch_size: int = 64,
+        batch_size: int | None = None,
         mixed_precision: bool = False,
         n_jobs: int | None = None,
         verbose: bool = False,

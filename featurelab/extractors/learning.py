@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from featurelab.base.dense import Layers, dense_probabilities, dense_scores
 from featurelab.base.errors import InputError
 from featurelab.base.tasks import Task
-from featurelab.extractors.base import ImageExtractor, as_images
+from featurelab.extractors.base import ImageExtractor
 from featurelab.extractors.training.rows import Targets
 
 Part = TypeVar("Part")
@@ -66,12 +66,12 @@ class LearningExtractor(ImageExtractor):
     @available_if(_classifies)
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return, for each image of `X`, the probability of each of `classes_`."""
-        (features,) = self._extract([self], as_images(X))
+        (features,) = self._extract([self], self._new_images(X))
         return dense_probabilities(self.head_, features)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return, for each image of `X`, the likeliest class, or the quantity."""
-        (features,) = self._extract([self], as_images(X))
+        (features,) = self._extract([self], self._new_images(X))
         scores = dense_scores(self.head_, features)
         return scores[:, 0] if self._regresses() else self.classes_[scores.argmax(axis=1)]
 

@@ -4,6 +4,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,23 @@ import numpy as np
 from featurelab.base.cache.pieces import PieceStore
 from featurelab.base.errors import InputError
 from featurelab.base.progress import progress_bar
+from featurelab.base.threads import worker_threads
 from featurelab.datasets.scans.pixels import image_key, read_pixels
-from featurelab.datasets.scans.preprocessing import Preprocessing
-from featurelab.extractors.extraction import Extraction, runs_in_keras
+from featurelab.datasets.scans.preprocessing import Preprocessing, as_colour, stack_squares
+from featurelab.extractors.extraction import Extraction
+from featurelab.extractors.runtimes.batches import Batches
 from featurelab.extractors.runtimes.decoders import decoders
 
-# A chunk is one piece of the store, and so the most that a kill can lose.
+# A chunk is one piece of the store, and so what a kill can lose. A device's holds twice the rows.
 _CHUNK_ROWS = 128
 _CHUNK_VALUES = 8 << 20
+_DEVICE_CHUNKS = 4  # Under way at once: being decoded, sent, computed and stored.
 
 Images = Sequence[Any] | np.ndarray
-# For each extraction that needs an image: its preprocessing, and its runner's `each`.
-Needs = dict[int, tuple[Preprocessing, Callable[[np.ndarray], np.ndarray]]]
+# For each extraction that needs an image: its preprocessing, and what makes the row on a CPU.
+Needs = dict[int, tuple[Preprocessing, Callable[[np.ndarray], np.ndarray] | None]]
+# What each of them gets of the image, or the reason why it can't be read.
+Decoded = dict[int, np.ndarray] | str
 
 
 def stream_features(
@@ -42,21 +48,27 @@ def stream_features(
     for extraction in extractions:
         extraction.network.check_unchanged()
     stores = [extraction.pieces() for extraction in extractions]
+    on_device = all(extraction.runs_batches for extraction in extractions)
     step = max(1, min(_CHUNK_ROWS, _CHUNK_VALUES // sum(e.new_rows(1).size for e in extractions)))
+    step, ahead = (2 * step, _DEVICE_CHUNKS) if on_device else (step, 1)
     title = " + ".join(extraction.network.name for extraction in extractions)
     faults: list[str] = []
-    started: deque[_Chunk] = deque()
+    started: deque[Callable[[], _Chunk]] = deque()
     with (
-        decoders(images, n_jobs, all(runs_in_keras(e.runtime) for e in extractions)) as pool,
+        worker_threads(ahead) as senders,
+        decoders(images, n_jobs, on_device) as (pool, share),
         progress_bar(title, len(images), verbose) as advance,
     ):
         for start in range(0, len(images), step):
-            started.append(_Chunk(extractions, stores, images[start : start + step], *pool))
-            # The pool works on the next chunk while this one goes to the GPU or the disk.
-            while len(started) > (start + step < len(images)):
-                rows = started.popleft().finish(advance, faults)
+            chunk = _Chunk(extractions, stores, images[start : start + step], pool, share)
+            finish = partial(chunk.finish, advance, min(step, len(images)))
+            started.append(senders.submit(finish).result if on_device else finish)
+            # The pool works on the next chunks while this one goes to the device or the disk.
+            while len(started) > (ahead if start + step < len(images) else 0):
+                chunk = started.popleft()()
+                faults += chunk.faults
                 if not faults:
-                    yield rows
+                    yield chunk.rows
     if faults:
         count = f"{len(faults)} images can't be read. " if len(faults) > 1 else ""
         raise InputError(count + " ".join(faults))
@@ -79,65 +91,88 @@ class _Chunk:
         pool: Executor,
         share: int,
     ) -> None:
-        self.extractions, self.stores, self.images = extractions, stores, images
-        self.keys = [_key(image) for image in images] if any(stores) else []
+        self.extractions, self.stores, self.count = extractions, stores, len(images)
+        self.keys = [store_key(image) for image in images] if any(stores) else []
         self.rows = [extraction.new_rows(len(images)) for extraction in extractions]
-        self.missing = np.ones((len(extractions), len(images)), dtype=bool)
-        for which, store in enumerate(stores):
-            if store:
-                self.missing[which] = ~store.read(self.keys, self.rows[which])
-        needed = np.flatnonzero(self.missing.any(axis=1)).tolist()
-        self.runners = {which: extractions[which].runner() for which in needed}
-        self.todo = np.flatnonzero(self.missing.any(axis=0)).tolist()
-        wanted = [images[index] for index in self.todo]
-        self.results = pool.map(
-            _decode_and_run, wanted, map(self._needs, self.todo), chunksize=share
-        )
+        self.faults: list[str] = []
+        needs: list[Needs] = [{} for _ in range(len(images))]
+        self.runners = {}
+        for which, (extraction, store) in enumerate(zip(extractions, stores, strict=True)):
+            found = (
+                store.read(self.keys, self.rows[which]) if store else np.zeros(len(images), bool)
+            )
+            if found.all():
+                continue
+            runner = self.runners[which] = extraction.runner()
+            each = None if isinstance(runner, Batches) else partial(_row, extraction, runner)
+            for index in np.flatnonzero(~found):
+                needs[index][which] = extraction.preprocessing, each
+        self.todo = [index for index, need in enumerate(needs) if need]
+        jobs = [(images[index], needs[index]) for index in self.todo]
+        self.parts = [pool.submit(_decode, jobs[i : i + share]) for i in range(0, len(jobs), share)]
 
-    def _needs(self, index: int) -> Needs:
-        return {
-            which: (self.extractions[which].preprocessing, runner.each)
-            for which, runner in self.runners.items()
-            if self.missing[which, index]
-        }
-
-    def finish(self, advance: Callable[[int], None], faults: list[str]) -> list[np.ndarray]:
-        """Wait for the pool, store what is new, and add unreadable images to `faults`."""
-        advance(len(self.images) - len(self.todo))
-        results = {}
-        for index, result in zip(self.todo, self.results, strict=True):
-            if isinstance(result, str):
-                faults.append(result)
-            else:
-                results[index] = result
-            advance(1)
+    def finish(self, advance: Callable[[int], None], fill_to: int) -> "_Chunk":
+        """Wait for the pool, run the batches, store what is new, and list unreadable images."""
+        advance(self.count - len(self.todo))
+        decoded: list[Decoded] = []
+        for part in self.parts:
+            decoded += part.result()
+            advance(len(part.result()))
+        self.faults = [result for result in decoded if isinstance(result, str)]
+        pairs = zip(self.todo, decoded, strict=True)
+        results = {index: result for index, result in pairs if not isinstance(result, str)}
         for which, runner in self.runners.items():
             new = [index for index, result in results.items() if which in result]
             if not new:
                 continue
-            outputs = runner.batch([results[index][which] for index in new])
-            if not np.isfinite(outputs).all():
-                raise InputError(
-                    f"{self.extractions[which].network.name} gave features that aren't finite. "
-                    "Check its weights, and turn mixed precision off if it is on."
-                )
-            rows = self.rows[which][new] = self.extractions[which].pack(outputs)
+            arrays = [results[index][which] for index in new]
+            if isinstance(runner, Batches):
+                (outputs,) = runner([stack_squares(arrays)], fill_to)
+                rows = _packed(self.extractions[which], outputs)
+            else:
+                rows = np.stack(arrays)
+            self.rows[which][new] = rows
             if store := self.stores[which]:
                 store.write([self.keys[index] for index in new], rows)
-        return self.rows
+        return self
 
 
-def _decode_and_run(image: Any, needs: Needs) -> dict[int, np.ndarray] | str:
-    """Return what each extraction needs of an image, or the reason why it can't be read."""
-    try:
-        pixels = read_pixels(image)
-    except InputError as error:
-        return str(error)
-    squares = {steps: steps.apply(pixels) for steps in {steps for steps, _ in needs.values()}}
-    return {which: each(squares[steps]) for which, (steps, each) in needs.items()}
+def _decode(jobs: Sequence[tuple[Any, Needs]]) -> list[Decoded]:
+    """Preprocess some images, and on a CPU run the networks on them as well."""
+    results: list[Decoded] = []
+    for image, needs in jobs:
+        try:
+            pixels = read_pixels(image)
+        except InputError as error:
+            results.append(str(error))
+            continue
+        squares = {steps: steps.square(pixels) for steps in {steps for steps, _ in needs.values()}}
+        results.append(
+            {
+                n: each(squares[steps]) if each else squares[steps]
+                for n, (steps, each) in needs.items()
+            }
+        )
+    return results
 
 
-def _key(image: Any) -> str:
+def _row(
+    extraction: Extraction, run: Callable[[np.ndarray], np.ndarray], square: np.ndarray
+) -> np.ndarray:
+    return _packed(extraction, run(as_colour(square))[None])[0]
+
+
+def _packed(extraction: Extraction, outputs: np.ndarray) -> np.ndarray:
+    if not np.isfinite(outputs).all():
+        raise InputError(
+            f"{extraction.network.name} gave features that aren't finite. "
+            "Check its weights, and turn mixed precision off if it is on."
+        )
+    return extraction.pack(outputs)
+
+
+def store_key(image: Any) -> str:
+    """Return the key of an image's rows, even if it can't be read."""
     try:
         return image_key(image)
     except (InputError, OSError):

@@ -1,5 +1,6 @@
 import errno
 import resource
+import time
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,17 @@ def test_damage_anywhere_costs_only_that_piece(tmp_path):
     assert lost > len(whole) // 11
 
 
+def test_a_piece_is_verified_again_once_it_has_changed(tmp_path):
+    PieceStore(tmp_path).write(["a", "b"], rows_of("ab"))
+    assert PieceStore(tmp_path).holds(["b"]) and not PieceStore(tmp_path).holds(["b", "c"])
+    (piece,), (place,) = tmp_path.iterdir(), PieceStore(tmp_path).locate(["b"])
+    content = bytearray(piece.read_bytes())
+    content[place.offset] ^= 1
+    time.sleep(0.02)  # A file's time moves in ticks.
+    piece.write_bytes(content)
+    assert not PieceStore(tmp_path).holds(["b"]) and not piece.exists()
+
+
 def test_a_full_disk_leaves_earlier_pieces_and_no_litter(tmp_path, monkeypatch):
     store = PieceStore(tmp_path)
     store.write(["a"], rows_of("a"))
@@ -69,13 +81,11 @@ def test_a_piece_that_the_system_will_not_open_is_kept(tmp_path):
     PieceStore(tmp_path).write(["a"], rows_of("a"))
     store, limits = PieceStore(tmp_path), resource.getrlimit(resource.RLIMIT_NOFILE)
     assert read(store, ["a"]) == [True]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Path, "glob", lambda *_: [])  # Listing a folder needs a descriptor too.
-        resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
-        try:
-            found = store.read(["a"], np.empty((1, 3), "f4"))
-        finally:
-            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+    try:
+        found = store.read(["a"], np.empty((1, 3), "f4"))
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert not found.any()
     assert read(PieceStore(tmp_path), ["a"]) == [True]
 

@@ -17,7 +17,6 @@ from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.extractors import CNNExtractor, FineTunedCNN, streaming
 from featurelab.extractors.poolings import POOLINGS, Pooling
 from featurelab.extractors.runtimes import decoders
-from featurelab.extractors.runtimes.keras import KerasRunner
 from featurelab.extractors.runtimes.onnx import open_session
 
 
@@ -179,29 +178,6 @@ def test_a_damaged_graph_is_exported_again(tiny, pictures, tmp_path, monkeypatch
     session = open_session(extractor.fit().onnx_graph().SerializeToString())
     (found,) = session.run(None, {"pixels": pictures})
     np.testing.assert_allclose(found, tiny(pictures.astype("float32"))[-1], atol=1e-4)
-
-
-@pytest.mark.parametrize("room", [3, 0])
-def test_the_batch_shrinks_when_memory_runs_out(tiny, pictures, room):
-    import tensorflow as tf
-
-    extraction = CNNExtractor(tiny).fit().extraction_
-    runner = KerasRunner(extraction.network.keras_model(), extraction.blocks, 64)
-    expected, predict, sizes = runner(pictures), runner.model.predict_on_batch, []
-
-    def cramped(batch):
-        sizes.append(len(batch))
-        if len(batch) > room:
-            raise tf.errors.ResourceExhaustedError(None, None, "OOM")
-        return predict(batch)
-
-    runner.model.predict_on_batch = cramped
-    if room:
-        np.testing.assert_allclose(runner(pictures), expected, atol=1e-5)
-        assert sizes == [11, 5, 2, 2, 2, 2, 2, 1]
-    else:
-        with pytest.raises(InputError, match="doesn't fit in the device's memory"):
-            runner(pictures)
 
 
 def test_mixed_precision_is_close_and_stored_apart(keras, pictures, tmp_path):

@@ -2,11 +2,13 @@
 
 import errno
 import io
+import os
 import uuid
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +19,7 @@ from featurelab.base.atomic import atomic_file
 
 # What h5py raises for a damaged file depends on where the damage lies.
 DAMAGE = (OSError, KeyError, ValueError, RuntimeError, IndexError, TypeError)
+_REMEMBERED_PIECES = 4096
 
 
 class Place(NamedTuple):
@@ -27,7 +30,7 @@ class Place(NamedTuple):
 
     def read_into(self, row: np.ndarray) -> None:
         """Fill `row`, far sooner than HDF5 would, and without its lock or the checksum."""
-        with self.piece.open("rb") as file:
+        with io.FileIO(self.piece) as file:
             file.seek(self.offset)
             if file.readinto(row.data) < row.nbytes:
                 raise OSError(errno.EIO, "The store was cut short while in use", str(self.piece))
@@ -50,7 +53,7 @@ class PieceStore:
 
     def __init__(self, folder: str | Path, writable: bool = True) -> None:
         self.folder, self.writable = Path(folder), writable
-        self._indexed: set[Path] = set()
+        self._indexed: set[str] = set()
         self._places: dict[bytes, tuple[Path, int]] = {}
 
     def read(self, keys: Sequence[str], out: np.ndarray) -> np.ndarray:
@@ -74,8 +77,21 @@ class PieceStore:
                 out[targets], found[targets] = rows, True
         return found
 
+    def holds(self, keys: Sequence[str]) -> bool:
+        """Tell whether all these rows are there and intact. A process verifies a piece once."""
+        self._index_new_pieces()
+        if not all(key.encode() in self._places for key in keys):
+            return False
+        for piece in {self._places[key.encode()][0] for key in keys}:
+            try:
+                _verify(piece, _stamp(piece))
+            except DAMAGE as error:
+                self._discard(piece, error)
+                return False
+        return True
+
     def locate(self, keys: Sequence[str]) -> list[Place]:
-        """Find rows that `read` has just verified or `write` has added, to read them many times."""
+        """Find rows that have just been verified or written, to read them many times."""
         self._index_new_pieces()
         if not all(key.encode() in self._places for key in keys):
             raise OSError(errno.ENOENT, "The store was emptied while in use", str(self.folder))
@@ -98,11 +114,14 @@ class PieceStore:
             temporary.write_bytes(image.getbuffer())
 
     def _index_new_pieces(self) -> None:
-        for piece in set(self.folder.glob("*.h5")) - self._indexed:
-            self._indexed.add(piece)
+        names: set[str] = set()
+        with suppress(OSError):
+            names.update(os.listdir(self.folder))  # noqa: PTH208 (far sooner than making paths)
+        names -= self._indexed
+        self._indexed |= names
+        for piece in (self.folder / name for name in names if name.endswith(".h5")):
             try:
-                with h5py.File(piece, locking=False) as file:
-                    keys = file["keys"][()].tolist()
+                keys = _keys(piece, _stamp(piece))
                 self._places.update((key, (piece, row)) for row, key in enumerate(keys))
             except DAMAGE as error:
                 self._discard(piece, error)
@@ -115,6 +134,23 @@ class PieceStore:
                 piece.unlink()
 
 
+def _stamp(piece: Path) -> tuple[int, int]:
+    status = piece.stat()
+    return status.st_size, status.st_ctime_ns
+
+
+@lru_cache(maxsize=_REMEMBERED_PIECES)
+def _keys(piece: Path, stamp: tuple[int, int]) -> list[bytes]:
+    with h5py.File(piece, locking=False) as file:
+        return file["keys"][()].tolist()
+
+
+@lru_cache(maxsize=_REMEMBERED_PIECES)
+def _verify(piece: Path, stamp: tuple[int, int]) -> None:
+    keys = _keys(piece, stamp)
+    _read_rows(piece, np.arange(len(keys)), keys)
+
+
 def _layout(piece: Path) -> tuple[int, int]:
     """Return where a piece's rows start, and the bytes in each."""
     with h5py.File(piece, locking=False) as file:
@@ -125,7 +161,9 @@ def _layout(piece: Path) -> tuple[int, int]:
 def _read_rows(piece: Path, numbers: np.ndarray, keys: list[bytes]) -> np.ndarray:
     first, stop = numbers.min(), numbers.max() + 1
     with h5py.File(piece, locking=False) as file:
-        rows = file["rows"][first:stop][numbers - first]
+        rows = file["rows"][first:stop]
+        if not np.array_equal(numbers, np.arange(first, stop)):
+            rows = rows[numbers - first]
         checksums = file["checksums"][()][numbers]
     if not np.array_equal(checksums, _checksums(keys, rows)):
         raise ValueError(f"{piece} fails its checksum")

@@ -62,7 +62,7 @@ class AttentionExtractor(LearningExtractor):
         Each class's weight in the loss. "balanced" is in inverse proportion to its images.
     task : {"auto", "classification", "regression"}, default="auto"
         "auto" reads it from `y`, unless `featurelab.fit` or `evaluate` has decided it.
-    crop, denoise, normalize, weights, runtime, n_jobs, verbose
+    crop, denoise, normalize, weights, runtime, mixed_precision, n_jobs, verbose
         As for `CNNExtractor`.
     random_state : int, RandomState or None, default=0
         Decides the first weights, the order of the images and the inner folds.
@@ -132,6 +132,7 @@ class AttentionExtractor(LearningExtractor):
         normalize: bool = False,
         weights: str | Path | None = None,
         runtime: str = "auto",
+        mixed_precision: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -155,6 +156,7 @@ class AttentionExtractor(LearningExtractor):
         self.normalize = normalize
         self.weights = weights
         self.runtime = runtime
+        self.mixed_precision = mixed_precision
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -220,7 +222,8 @@ class AttentionExtractor(LearningExtractor):
         Each batch gives, under each stage's number, a float32 array of shape (images, channels,
         rows, columns). Maps that the store lacks are extracted.
         """
-        for (rows,) in stream_features([self._fitted()], as_images(X), self.n_jobs, self.verbose):
+        images = self._new_images(X)
+        for (rows,) in stream_features([self._fitted()], images, self.n_jobs, self.verbose):
             yield self.extraction_.maps(rows)
 
     def _network_keys(self) -> object:

@@ -15,10 +15,9 @@ import numpy as np
 from featurelab.base.cache.keys import hash_values
 from featurelab.base.cache.pieces import PieceStore
 from featurelab.base.timed import TIMED_THREADS
-from featurelab.datasets.scans.pixels import image_key
 from featurelab.extractors.extraction import Extraction, Runner
 from featurelab.extractors.poolings import POOLINGS
-from featurelab.extractors.streaming import Images, fill_store
+from featurelab.extractors.streaming import Images, fill_store, store_key
 
 #: A channel's value furthest from its mean gets this code, or its negative.
 TOP_CODE = 127
@@ -118,15 +117,16 @@ class StoredMaps:
         self, extraction: MapExtraction, images: Images, n_jobs: int | None, verbose: bool
     ) -> None:
         self.extraction = extraction.kept()
-        fill_store(self.extraction, images, n_jobs, verbose)
-        self.keys = [image_key(image) for image in images]
         pieces = self.extraction.pieces()
         assert pieces, "Nothing is fitted while it is being timed."
+        self.keys = [store_key(image) for image in images]
+        if not pieces.holds(self.keys):
+            fill_store(self.extraction, images, n_jobs, verbose)
         self._places = pieces.locate(self.keys)
 
     def rows(self, numbers: Sequence[int] | np.ndarray) -> np.ndarray:
         """Return some images' rows. Any thread may call it."""
-        rows = self.extraction.new_rows(len(numbers))
+        rows = np.empty((len(numbers), self.extraction.record.itemsize), np.uint8)
         for number, row in zip(numbers, rows, strict=True):
             self._places[number].read_into(row)
         return rows

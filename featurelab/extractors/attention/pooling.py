@@ -11,6 +11,9 @@ import numpy as np
 
 _QUERY_START = 0.02
 
+#: Some images' "mean", "step" and "codes" at one stage.
+Records = np.ndarray | dict[str, np.ndarray]
+
 
 class Trace(NamedTuple):
     """What pooling some images leaves for the gradient. `features` is its result."""
@@ -61,7 +64,7 @@ class AttentionPool:
         """The number of features: `width` for each query."""
         return self.projections.shape[0] * self.projections.shape[2]
 
-    def forward(self, records: np.ndarray) -> Trace:
+    def forward(self, records: Records) -> Trace:
         """Pool some images' records."""
         codes = records["codes"].astype(self.queries.dtype)
         gain = (records["step"] * self.scale)[:, None]

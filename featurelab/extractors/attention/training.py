@@ -1,18 +1,18 @@
 """Fitting the attention pools and the linear layer after them, in NumPy."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple, dataclass, field
 from functools import reduce
 
 import numpy as np
-from scipy.special import log_softmax
 
 from featurelab.base.checks import check_count, check_number, require
 from featurelab.base.errors import InputError
-from featurelab.base.threads import limit_threads, worker_threads
+from featurelab.base.threads import limit_threads, thread_count, worker_threads
+from featurelab.extractors.attention.device import DeviceMaps, gpu_arrays
 from featurelab.extractors.attention.maps import StoredMaps
-from featurelab.extractors.attention.pooling import AttentionPool
+from featurelab.extractors.attention.pooling import AttentionPool, Records
 from featurelab.extractors.training.rows import Targets
 from featurelab.extractors.training.schedule import one_cycle
 
@@ -61,11 +61,16 @@ class Head:
         pooling = [array for pool in self.pools for array in (pool.queries, pool.projections)]
         return [*pooling, self.weights, self.bias]
 
-    def scores(self, stages: list[np.ndarray]) -> np.ndarray:
+    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> "Head":
+        """Return the head with each of its arrays sent to a device, or fetched from one."""
+        pools = [AttentionPool(*map(move, astuple(pool))) for pool in self.pools]
+        return Head(pools, move(self.weights), move(self.bias), self.losses)
+
+    def scores(self, stages: Sequence[Records]) -> np.ndarray:
         """Return some images' logits, or their standardised quantity."""
         return pool_features(self.pools, stages) @ self.weights + self.bias
 
-    def gradients(self, stages: list[np.ndarray], targets: Targets) -> list[np.ndarray]:
+    def gradients(self, stages: Sequence[Records], targets: Targets) -> list[np.ndarray]:
         """Return the gradients of some images' total loss, and last the loss itself."""
         traces = [pool.forward(stage) for pool, stage in zip(self.pools, stages, strict=True)]
         features = np.hstack([trace.features for trace in traces])
@@ -74,7 +79,8 @@ class Head:
             errors = scores - truth
             losses = errors**2 / 2
         else:
-            logs = log_softmax(scores, axis=1)
+            logs = scores - scores.max(axis=1, keepdims=True)
+            logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
             errors, losses = np.exp(logs) - truth, -truth * logs
         errors *= weights[:, None]
         slopes = np.hsplit(errors @ self.weights.T, len(self.pools))
@@ -83,7 +89,7 @@ class Head:
         return [*(array for pair in pooling for array in pair), *linear]
 
 
-def pool_features(pools: Sequence[AttentionPool], stages: list[np.ndarray]) -> np.ndarray:
+def pool_features(pools: Sequence[AttentionPool], stages: Sequence[Records]) -> np.ndarray:
     """Return each pool's features of its stage's records, side by side."""
     pairs = zip(pools, stages, strict=True)
     return np.hstack([pool.forward(stage).features for pool, stage in pairs])
@@ -104,23 +110,45 @@ def train_head(
         truth = truth + settings.label_smoothing * (np.float32(1 / truth.shape[1]) - truth)
     batches = list(_batches(rows, settings, rng))
     weights = weights / (weights[rows].mean() * len(batches[0]))
-    optimizer = AdamW(head.parameters, settings.weight_decay)
+    if cupy := gpu_arrays(maps):
+        sent = DeviceMaps(maps, rows, cupy, room=cupy.cuda.Device().mem_info[0] // 4)
+        head, truth, weights = head.moved(cupy.asarray), cupy.asarray(truth), cupy.asarray(weights)
 
-    def gradients(part: np.ndarray) -> list[np.ndarray]:
+        def on_device(batch: np.ndarray) -> list[np.ndarray]:
+            return head.gradients(sent.stages(batch), Targets(truth[batch], weights[batch]))
+
+        _descend(head, batches, on_device, settings)
+        return head.moved(cupy.asnumpy)
+
+    def of_part(part: np.ndarray) -> list[np.ndarray]:
         with np.errstate(all="ignore"):
             return head.gradients(maps.stages(part), Targets(truth[part], weights[part]))
 
+    def on_threads(batch: np.ndarray) -> list[np.ndarray]:
+        parts = np.split(batch, range(_PART_ROWS, len(batch), _PART_ROWS))
+        gradients = (pool.map if thread_count(n_jobs) > 1 else map)(of_part, parts)
+        return [reduce(np.add, arrays) for arrays in zip(*gradients, strict=True)]
+
     with worker_threads(n_jobs) as pool, limit_threads(1, "blas"):
-        for step, batch in enumerate(batches):
-            parts = pool.map(gradients, np.split(batch, range(_PART_ROWS, len(batch), _PART_ROWS)))
-            *sums, loss = (reduce(np.add, arrays) for arrays in zip(*parts, strict=True))
-            if not np.isfinite(loss):
-                raise InputError(
-                    f"Training diverged. Give a learning_rate below {settings.learning_rate}."
-                )
-            optimizer.step(sums, settings.learning_rate * one_cycle((step + 0.5) / len(batches)))
-            head.losses.append(float(loss))
+        _descend(head, batches, on_threads, settings)
     return head
+
+
+def _descend(
+    head: Head,
+    batches: Sequence[np.ndarray],
+    gradients: Callable[[np.ndarray], list[np.ndarray]],
+    settings: Settings,
+) -> None:
+    optimizer = AdamW(head.parameters, settings.weight_decay)
+    for step, batch in enumerate(batches):
+        *slopes, loss = gradients(batch)
+        head.losses.append(float(loss))
+        if not math.isfinite(head.losses[-1]):
+            raise InputError(
+                f"Training diverged. Give a learning_rate below {settings.learning_rate}."
+            )
+        optimizer.step(slopes, settings.learning_rate * one_cycle((step + 0.5) / len(batches)))
 
 
 def _start(
@@ -151,7 +179,7 @@ class AdamW:
 
     def __init__(self, parameters: list[np.ndarray], decay: float) -> None:
         self.parameters, self.decay, self.count = parameters, decay, 0
-        self.moments = [np.zeros((2, *array.shape), np.float32) for array in parameters]
+        self.moments = [(np.zeros_like(array), np.zeros_like(array)) for array in parameters]
 
     def step(self, gradients: list[np.ndarray], rate: float) -> None:
         self.count += 1

@@ -9,18 +9,25 @@ from featurelab.base.graph import Graph
 from featurelab.extractors.extraction import Extraction
 
 
-def feature_graph(extraction: Extraction, columns: np.ndarray) -> onnx.ModelProto:
+def feature_graph(
+    extraction: Extraction, columns: np.ndarray, grey_too: bool = False
+) -> onnx.ModelProto:
     """Return a graph from uint8 `pixels` [batch, size, size, 3] to `features` [batch, columns].
 
-    It holds only the layers that those columns depend on.
+    It holds only the layers that those columns depend on. With `grey_too`, the pixels may have
+    one channel in place of three.
     """
     owner = np.repeat(np.arange(len(extraction.blocks)), extraction.widths)
     stages = {index: extraction.blocks[index].stage for index in np.unique(owner[columns])}
     network = onnx.load_from_string(extraction.network.graph(max(stages.values())))
     graph, size = Graph(), extraction.preprocessing.size
-    pixels = graph.input("pixels", TensorProto.UINT8, ["batch", size, size, 3])
+    channels: int | str = "channels" if grey_too else 3
+    pixels = graph.input("pixels", TensorProto.UINT8, ["batch", size, size, channels])
     planes = graph.add("Transpose", pixels, perm=[0, 3, 1, 2])
-    graph.embed(network, graph.add("Cast", planes, to=TensorProto.FLOAT))
+    planes = graph.add("Cast", planes, to=TensorProto.FLOAT)
+    if grey_too:
+        planes = graph.add("Expand", planes, graph.constant([1, 3, 1, 1], np.int64))
+    graph.embed(network, planes)
     maps = [output.name for output in network.graph.output]  # As embedding has renamed them.
 
     parts = [extraction.add_features(graph, maps[s - 1], index) for index, s in stages.items()]

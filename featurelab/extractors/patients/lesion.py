@@ -18,6 +18,7 @@ from featurelab.extractors.network import SizedBackbone
 from featurelab.extractors.patients.base import PatientExtractor, Saved, as_patients
 from featurelab.extractors.patients.crops import Cropping, LesionPooling
 from featurelab.extractors.patients.rows import Part, Patient, describe_all
+from featurelab.extractors.runtimes.batches import Batches
 
 
 class LesionExtractor(PatientExtractor):
@@ -173,7 +174,8 @@ class LesionExtractor(PatientExtractor):
 
         def run(pixels: np.ndarray) -> np.ndarray:
             with lock:
-                each = runner().each
+                each = runner()
+            assert not isinstance(each, Batches), "Its runtime is the CPU's."
             return each(pixels)
 
         names = [

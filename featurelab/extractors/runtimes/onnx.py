@@ -11,10 +11,23 @@ from typing import Any
 import numpy as np
 
 
+def import_runtime() -> Any:
+    """Import ONNX Runtime, with telemetry off."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read when the library loads.
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
 def open_session(
-    model: bytes | str | Path, threads: int = 1, batch: int | None = None, quick_start: bool = False
+    model: bytes | str | Path,
+    threads: int = 1,
+    batch: int | None = None,
+    quick_start: bool = False,
+    provider: tuple[str, dict[str, Any]] = ("CPUExecutionProvider", {}),
 ) -> Any:
-    """Open an ONNX graph on the CPU, with telemetry off.
+    """Open an ONNX graph.
 
     Parameters
     ----------
@@ -26,11 +39,10 @@ def open_session(
     quick_start : bool
         Leave the weights unpacked. A transformer then opens in half the time, and runs a few per
         cent slower.
+    provider : (name, settings)
+        What runs it; by default, the CPU.
     """
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read when the library loads.
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
+    onnxruntime = import_runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4  # Its errors are raised as well as logged.
@@ -39,7 +51,7 @@ def open_session(
     options.add_session_config_entry("session.disable_prepacking", str(int(quick_start)))
     if batch:
         options.add_free_dimension_override_by_name("batch", batch)
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model, options, providers=[provider], enable_fallback=False)
 
 
 def run_image(session: Any, square: np.ndarray) -> list[np.ndarray]:

@@ -19,8 +19,9 @@ from featurelab.datasets.scans.pixels import image_key
 from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.extractors.base import as_images
 from featurelab.extractors.columns import plan_blocks
-from featurelab.extractors.extraction import Extraction, runs_in_keras
+from featurelab.extractors.extraction import Extraction
 from featurelab.extractors.learning import LearningExtractor, pick
+from featurelab.extractors.runtimes.choice import choose_runtime
 from featurelab.extractors.runtimes.keras import has_gpu
 from featurelab.extractors.streaming import Images
 from featurelab.extractors.training.augmentation import resolve_views
@@ -282,7 +283,7 @@ class FineTunedCNN(LearningExtractor):
 
     def _plan(self, images: Images) -> tuple[Inputs, list[int]]:
         """Return the inputs, as yet unread, and the stages that the head reads."""
-        runs_in_keras(self.runtime)
+        choose_runtime(self.runtime)
         views = resolve_views(self.augmentation, self.views)
         branches = resolve_branches(self.backbone, self.size, self.stages, self.weights)
         network = TunedBackbone.of(branches, [])

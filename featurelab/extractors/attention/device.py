@@ -1,0 +1,53 @@
+"""Fitting the head on a GPU: the same NumPy code, given CuPy's arrays."""
+
+import os
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+
+import numpy as np
+
+from featurelab.extractors.attention.maps import StoredMaps
+from featurelab.extractors.attention.pooling import Records
+
+_PROCESS = os.getpid()
+_SENT_ROWS = 256
+
+
+def gpu_arrays(maps: StoredMaps) -> ModuleType | None:
+    """Return CuPy, if it is installed and these maps' network runs on a GPU."""
+    forked = os.getpid() != _PROCESS  # CUDA doesn't survive a fork.
+    if forked or maps.extraction.runs_in != "cuda" or not find_spec("cupy"):
+        return None
+    return import_module("cupy")
+
+
+class DeviceMaps:
+    """Some stored maps on a device. They are sent once if they fit in `room` bytes."""
+
+    def __init__(self, maps: StoredMaps, rows: np.ndarray, arrays: ModuleType, room: int) -> None:
+        self._maps, self._arrays, self._kept = maps, arrays, None
+        if len(rows) * maps.extraction.record.itemsize <= room:
+            self._places = np.zeros(rows.max() + 1, np.intp)
+            self._places[rows] = np.arange(len(rows))
+            parts = np.split(rows, range(_SENT_ROWS, len(rows), _SENT_ROWS))
+            self._kept = arrays.concatenate([arrays.asarray(maps.rows(part)) for part in parts])
+
+    def stages(self, numbers: np.ndarray) -> list[Records]:
+        """Return what `StoredMaps.stages` does. A device has no arrays of records."""
+        if self._kept is None:
+            rows = self._arrays.asarray(self._maps.rows(numbers))
+        else:
+            rows = self._kept[self._places[numbers]]
+        return [
+            {name: _field(rows, start + offset, kind) for name, kind, offset in _fields(stage)}
+            for _, stage, start in _fields(self._maps.extraction.record)
+        ]
+
+
+def _fields(record: np.dtype) -> list[tuple[str, np.dtype, int]]:
+    return [(name, field[0], field[1]) for name, field in (record.fields or {}).items()]
+
+
+def _field(rows: np.ndarray, start: int, kind: np.dtype) -> np.ndarray:
+    return rows[:, start : start + kind.itemsize].copy().view(kind.base).reshape(-1, *kind.shape)
