@@ -211,3 +211,16 @@ def test_screening_keeps_the_signal_in_dense_and_sparse_tables():
     dense, thin = (problem_of(A, y, screening=True).features for A in (X, sparse.csr_array(X)))
     assert set(range(9000)) > set(dense) >= {0, 1, 2, 3}
     assert np.array_equal(dense, thin)
+
+
+@given(st.integers(0, 99), st.sampled_from([2, 5, None]), st.integers(20, 64))
+def test_linear_scores_from_few_rows_equal_those_from_gram_matrices(seed, n_classes, n_rows):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.normal(size=(n_rows, 70)), rng.uniform(0.2, 3, n_rows)
+    y = np.arange(n_rows) % n_classes if n_classes else X[:, 0] + rng.normal(size=n_rows)
+    masks = np.vstack([random_masks(3, 70, share, seed) for share in (0.1, 0.9)])
+    found = LinearObjective().fit(X, y, sample_weight=weights)(masks)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(linear, "FEW_ROWS", 0)
+        expected = LinearObjective().fit(X, y, sample_weight=weights)(masks)
+    np.testing.assert_allclose(found, expected, atol=1e-4)

@@ -14,6 +14,7 @@ from featurelab.base.jit import kernel
 from featurelab.base.threads import thread_count
 from featurelab.selectors.guides import forward_ridge
 from featurelab.selectors.objectives.base import FastObjective, Masks, Scores
+from featurelab.selectors.objectives.linear_dual import FEW_ROWS, dual_arguments, explained_by_rows
 from featurelab.selectors.objectives.linear_updates import expand, explained_nearby
 from featurelab.selectors.problem import Problem
 from featurelab.selectors.rows import TrainingRows
@@ -99,7 +100,10 @@ class LinearObjective(FastObjective):
         self._moments: list[NDArray] = []
         self._expansion: list[NDArray] = []
         self._total = sum(float((self._centred(problem.targets, s)[1] ** 2).sum()) for s in splits)
-        if 2 * len(splits) * problem.n_features**2 <= _MAX_GRAM_CELLS:
+        self._dual = []
+        if problem.n_samples <= FEW_ROWS:
+            self._dual = dual_arguments(problem, splits, self.alpha)
+        elif 2 * len(splits) * problem.n_features**2 <= _MAX_GRAM_CELLS:
             self._moments = _stacked(map_threads(self._fold_moments, splits, self._threads))
 
     def _fold_moments(self, split: Split) -> tuple[NDArray, ...]:
@@ -136,6 +140,9 @@ class LinearObjective(FastObjective):
             )
 
     def scores(self, masks: Masks) -> Scores:
+        if self._dual:
+            found = explained_by_rows(np.ascontiguousarray(masks), *self._dual)
+            return found / max(self._total, 1e-12)
         sizes, changes = masks.sum(axis=1), masks ^ self._anchor
         near = changes.sum(axis=1) < sizes // 2
         # The dual form wins only where it is much the smaller, since it runs in Python.
