@@ -38,11 +38,21 @@ class Calibration:
             np.arange(n_classes) == codes[:, None], 1 - doubt, doubt / (n_classes - 1)
         )
 
-        def loss(logs: NDArray) -> float:
-            shares = cls(*np.exp(logs)).apply(probabilities.astype(np.float64))
-            return -(targets * np.log(shares + 1e-300)).sum() / n_rows
+        known = np.maximum(probabilities, 0, dtype=np.float64)
 
-        best = minimize(loss, [0.0, -7.0], bounds=[(-3, 4), (-25, 0)])
+        def loss(logs: NDArray) -> tuple[float, NDArray]:
+            """Return the loss with its slope, which saves two in three passes over the classes."""
+            temperature, floor = np.exp(logs)
+            scores = np.log(lifted := known + floor) / temperature
+            scores -= scores.max(axis=1, keepdims=True)
+            totals = (powers := np.exp(scores)).sum(axis=1, keepdims=True)
+            errors = powers / totals - targets
+            slope = -np.vdot(errors, scores), (errors / lifted).sum() * floor / temperature
+            return (np.log(totals).sum() - np.vdot(targets, scores)) / n_rows, np.divide(
+                slope, n_rows
+            )
+
+        best = minimize(loss, [0.0, -7.0], jac=True, bounds=[(-3, 4), (-25, 0)])
         return cls(*np.exp(best.x).tolist())
 
     def apply(self, probabilities: NDArray) -> NDArray:

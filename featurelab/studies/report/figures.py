@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # It imports the libraries for images, which a study of table
 _CURVE_POINTS = 400
 _MOST_LABELLED = 12
 _MOST_CURVES = 8
+_MOST_TICKS = 40
 
 
 def short(name: object) -> str:
@@ -32,15 +33,17 @@ def short(name: object) -> str:
 
 def _grid(axes: Axes, shades: NDArray, cells: NDArray, rows: Sequence, columns: Sequence) -> None:
     """Draw text cells over shades from 0 to 1."""
-    axes.pcolormesh(shades, cmap="Blues", vmin=0, vmax=1.15, edgecolors="white")
-    if len(columns) <= 2 * _MOST_LABELLED:
-        for (row, column), text in np.ndenumerate(cells):
-            colour = "white" if shades[row, column] > 0.7 else "black"
-            axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour)
-    axes.set_xticks(
-        np.arange(len(columns)) + 0.5, columns, rotation=30, ha="right", rotation_mode="anchor"
-    )
-    axes.set_yticks(np.arange(len(rows)) + 0.5, rows)
+    # Hundreds of classes would take a shape for each pair, and labels that hide each other.
+    few = len(columns) <= 2 * _MOST_LABELLED
+    style = {"edgecolors": "white"} if few else {"rasterized": True}
+    axes.pcolormesh(shades, cmap="Blues", vmin=0, vmax=1.15, **style)
+    for (row, column), text in np.ndenumerate(cells if few else []):
+        colour = "white" if shades[row, column] > 0.7 else "black"
+        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour)
+    step = -(-len(columns) // _MOST_TICKS)
+    across, down = (np.arange(0, len(names), step) + 0.5 for names in (columns, rows))
+    axes.set_xticks(across, columns[::step], rotation=30, ha="right", rotation_mode="anchor")
+    axes.set_yticks(down, rows[::step])
     axes.invert_yaxis()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
