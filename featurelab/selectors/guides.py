@@ -37,19 +37,24 @@ def forward_ridge(
 
     # A Cholesky factorisation of the Gram matrix, whose pivot is the most useful feature.
     variance = np.vecdot(Z, Z) / n + np.float32(alpha)
-    factor = np.empty((n_features, len(Z)), np.float32)
+    # On a wide table, each of its rows is kept as the shorter vector that Z turns into it.
+    wide = gram is None and 2 * n < len(Z)
+    factor = np.empty((n_features, n if wide else len(Z)), np.float32)
     order, gains = np.empty(n_features, np.intp), np.empty(n_features)
     for step in range(n_features):
         gain = np.einsum("ij,ij->j", residual, residual) / np.maximum(variance, alpha)
         gain[order[:step]] = -1
         best = order[step] = step if step < n_forced else gain.argmax()
         gains[step] = gain[best]
-        row = (Z @ Z[best] if gram is None else gram[best]) / n
-        row -= factor[:step, best] @ factor[:step]
-        scale = np.sqrt(max(variance[best], alpha))
-        factor[step] = row / scale
-        residual -= np.outer(residual[:, best] / scale, factor[step])
-        variance -= factor[step] ** 2
+        scale, earlier = np.sqrt(max(variance[best], alpha)), factor[:step]
+        if wide:
+            factor[step] = (Z[best] / n - earlier @ Z[best] @ earlier) / scale
+            row = Z @ factor[step]
+        else:
+            products = Z @ Z[best] if gram is None else gram[best]
+            row = factor[step] = (products / n - earlier[:, best] @ earlier) / scale
+        residual -= residual[:, best, None] / scale * row
+        variance -= row**2
 
     left = float(np.vecdot(targets, targets).sum()) / n - np.cumsum(gains)
     freedom = max(1, len(targets) - 1)

@@ -1,6 +1,7 @@
 """A report as one offline HTML file, with its figures and tables saved beside it too."""
 
 import warnings
+import zlib
 from base64 import b64encode
 from collections.abc import Callable
 from functools import partial
@@ -29,11 +30,13 @@ from featurelab.studies.report.latex import latex_table
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 
 WIDTH = 9.2  # Inches: all of the page.
-_DOTS_AN_INCH = 300
+_DOTS_AN_INCH, _SVG_DOTS_AN_INCH = 300, 72
+_QUICK_PNG = {"compress_type": zlib.Z_RLE}  # On flat colours it is nearly as small.
 _STYLE = {
     "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.right": False,
     "axes.spines.top": False,
+    "axes.titley": 1.0,  # Or each drawing would measure every label, to find where titles fit.
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
     "font.size": 9,
     "legend.frameon": False,
@@ -93,13 +96,13 @@ class Page:
         settings: Any = ["default", _STYLE | {"svg.hashsalt": name}]
         with style.context(settings), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # The reader's fonts draw the text.
-            figure = Figure((WIDTH, 3.6), layout="constrained")
+            figure = Figure((WIDTH, 3.6), dpi=_SVG_DOTS_AN_INCH, layout="constrained")
             draw(figure, *arguments)
             _plain_log_ticks(figure)
             figure.savefig(path, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-            figure.set_layout_engine("none")  # It is laid out now, and that is most of the work.
+            _keep_layout(figure)
             figure.savefig(path.with_suffix(".pdf"), metadata={"CreationDate": None})
-            figure.savefig(path.with_suffix(".png"), dpi=_DOTS_AN_INCH)
+            figure.savefig(path.with_suffix(".png"), dpi=_DOTS_AN_INCH, pil_kwargs=_QUICK_PNG)
         svg = path.read_text(encoding="utf-8")
         return svg[svg.index("<svg") :]
 
@@ -154,6 +157,15 @@ def _write(path: Path, text: str) -> Path:
 
 def _cell(value: Any, spec: str) -> str:
     return format(value, spec) if isinstance(value, float) else "" if value is None else str(value)
+
+
+def _keep_layout(figure: Figure) -> None:
+    """Fix the places that the last drawing found, since finding them is most of the work."""
+    figure.set_layout_engine("none")
+    for axes in figure.axes:
+        for axis in (axes.xaxis, axes.yaxis):
+            drawn = axis.label.get_transform().transform(axis.label.get_position())
+            axis.set_label_coords(*axes.transAxes.inverted().transform(drawn))
 
 
 def _plain_log_ticks(figure: Figure) -> None:
