@@ -20,6 +20,7 @@ from featurelab.explain.methods import choose_probe
 from featurelab.explain.placing import place
 from featurelab.export.conversion.inputs import ModelInputs
 from featurelab.export.conversion.models import add_model
+from featurelab.export.image_input import in_layout
 from featurelab.export.metadata import DECISION, Metadata
 from featurelab.extractors.attention.estimator import AttentionExtractor
 from featurelab.extractors.base import as_images
@@ -36,7 +37,7 @@ def explain_images(
     """Yield the heat map of each image, as `Explainer` gives it.
 
     Where the pipeline has an `AttentionExtractor` with a store, its maps are read from there and no
-    network runs, so all of a fold's held-out images take seconds. Others go through `Explainer`.
+    network runs, so all of a fold's held-out images take seconds. Others run their network.
 
     Parameters
     ----------
@@ -67,17 +68,33 @@ def explain_images(
     asked = [None] * len(images) if labels is None else list(labels)
     if len(asked) != len(images):
         raise InputError(f"There are {len(asked)} labels for {len(images)} images; give one each.")
-    stored = _StoredModel(pipeline, method)
-    if stored.probe:
-        jobs = zip(images, asked, stored.inputs.read(images), strict=True)
-        return explain_each(stored.explain, jobs, n_jobs)
+    stored = _StoredInputs()
+    if (model := _ProbedModel(pipeline, stored, method)).probe:
+        jobs = zip(images, asked, stored.read(images), strict=True)
+        return explain_each(model.explain, jobs, n_jobs)
+    pixels = _PixelInputs()
+    if (model := _ProbedModel(pipeline, pixels, method)).probe:
+        images = in_layout(images, pixels.extractors[0][0].scan_layout_)
+        return explain_each(model.explain, zip(images, asked, strict=True), n_jobs)
     explainer = Explainer(pipeline, method, n_jobs)
     return explain_each(explainer.explain, zip(images, asked, strict=True), n_jobs)
 
 
 def reads_stored_maps(pipeline: Any) -> bool:
     """Tell whether `explain_images` needs no network for this fitted pipeline, and so is quick."""
-    return _StoredModel(pipeline, "auto").probe is not None
+    return _ProbedModel(pipeline, _StoredInputs(), "auto").probe is not None
+
+
+class _PixelInputs(ModelInputs):
+    """The front of a graph that runs its networks. `steps` has each input's preprocessing."""
+
+    def __init__(self) -> None:
+        super().__init__(Graph())
+        self.steps: dict[str, Preprocessing] = {}
+
+    def pixels(self, steps: Preprocessing) -> str:
+        self.steps[name := super().pixels(steps)] = steps
+        return name
 
 
 class _StoredInputs(ModelInputs):
@@ -122,11 +139,14 @@ def _rows(name: str, extractor: Any, columns: NDArray, images: Images) -> Iterat
             yield {f"{name}_stage{n}": x[None] for n, x in zip(batch, maps, strict=True)}
 
 
-class _StoredModel:
-    """A pipeline's graph without its networks. `probe` is None if that can't give heat maps."""
+class _ProbedModel:
+    """A pipeline's graph, whose one pass gives both an answer and its evidence.
 
-    def __init__(self, pipeline: Any, method: str) -> None:
-        self.inputs, self.probe = _StoredInputs(), None
+    `probe` is None if the graph can't give heat maps from these `inputs`.
+    """
+
+    def __init__(self, pipeline: Any, inputs: _StoredInputs | _PixelInputs, method: str) -> None:
+        self.inputs, self.probe = inputs, None
         graph, output = self.inputs.graph, add_model(pipeline, self.inputs)
         self.inputs.finish()
         last = pipeline_steps(pipeline)[-1][1]
@@ -139,14 +159,16 @@ class _StoredModel:
             content = graph.finish().SerializeToString()
             self.probe = choose_probe(content, self._metadata, method, list(outputs))
 
-    def explain(self, image: AnyImage, label: Any, inputs: Tensors) -> Explanation:
+    def explain(self, image: AnyImage, label: Any, stored: Tensors | None = None) -> Explanation:
         assert self.probe
         pixels, classes = read_pixels(image), self._metadata.classes
+        steps = self.inputs.steps
+        inputs = stored or {name: each.apply(pixels)[None] for name, each in steps.items()}
         tensors = self.probe.halves.body(inputs)
         values, best = tensors[self._metadata.output][0].tolist(), int(tensors[DECISION].argmax())
         code = best if label is None else class_code(label, classes)
         grids = self.probe.evidence(tensors, code)
-        placed = [place(grid, pixels, self.inputs.steps[source]) for source, grid in grids]
+        placed = [place(grid, pixels, steps[source]) for source, grid in grids]
         heat, method = as_heat(np.sum(placed, axis=0)), self.probe.name
         if not classes:
             return Explanation(pixels, heat, values[0], None, None, method)

@@ -103,6 +103,10 @@ def test_a_pipeline_without_attention_is_explained_from_its_network(network):
     assert not reads_stored_maps(model)
     (explanation,) = explain_images(model, NEW[:1])
     assert_points_at(explanation, NEW_MASKS[0])
+    twin = Explainer(model).explain(NEW[0])
+    assert (explanation.predicted, explanation.method) == (twin.predicted, twin.method)
+    assert explanation.probability == pytest.approx(twin.probability, abs=1e-4)
+    np.testing.assert_allclose(explanation.heat, twin.heat, atol=1e-3)
     with pytest.raises(InputError, match="no map by attention"):
         Explainer(model, "attention")
     with pytest.raises(InputError, match="2 labels for 3"):

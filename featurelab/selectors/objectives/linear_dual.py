@@ -34,15 +34,17 @@ def explained_by_rows(
 
     `rows` holds each fold's training rows and then its test rows, and `ends` divides them.
     """
-    explained, kept = np.zeros(len(masks)), np.empty(columns.shape)
+    explained, n_rows = np.zeros(len(masks)), columns.shape[1]
+    products, last = np.zeros((n_rows, n_rows)), np.zeros(len(columns), np.bool_)
     for index in range(len(masks)):
-        size = 0
+        # A search's masks differ in few features, so each one's products follow from the last's.
         for feature in range(len(columns)):
-            if masks[index, feature]:
-                for row in range(columns.shape[1]):
-                    kept[size, row] = columns[feature, row]
-                size += 1
-        products = np.dot(kept[:size].T, kept[:size])
+            if masks[index, feature] != last[feature]:
+                last[feature], values = masks[index, feature], columns[feature]
+                for i in range(n_rows):
+                    value = values[i] if last[feature] else -values[i]
+                    for j in range(n_rows):
+                        products[i, j] += value * values[j]
         for fold in range(0, len(ends) - 1, 2):
             both, n_train = rows[ends[fold] : ends[fold + 2]], ends[fold + 1] - ends[fold]
             explained[index] += _fold(products, targets, weights, both, n_train, alpha)
