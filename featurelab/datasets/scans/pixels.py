@@ -43,8 +43,8 @@ def read_pixels(image: AnyImage) -> np.ndarray:
     if isinstance(image, ImageRef) and image.channel is not None:
         pixels = read_pixels(replace(image, channel=None))
         return pixels if pixels.ndim == 2 else pixels[..., image.channel].copy()
-    if (pixels := _read_plain_jpeg(image)) is not None:
-        return pixels
+    if (plain := _read_plain_jpeg(image)) is not None:
+        return plain
     reference = image if isinstance(image, ImageRef) else None
     path, window = (
         (image.path, image.window) if isinstance(image, ImageRef) else (Path(image), None)

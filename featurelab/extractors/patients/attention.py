@@ -209,7 +209,7 @@ class PatientAttentionExtractor(PatientExtractor):
         together = self.sequences is None and len(self.sequences_) == len(layout.channels)
         views = [TOGETHER.join(layout.channels)] if together else self.sequences_
         self.extraction_ = self._averaging()._resolve()
-        images, rows = [], {view: [] for view in views}  # type: ignore[var-annotated]
+        images, rows = [], {view: [] for view in views}
         for view in views:
             for patient in patients:
                 bag = slices_of(patient, view)
@@ -281,7 +281,7 @@ def _train(
     def gradients(row: int) -> list[np.ndarray]:
         stages = [as_record(p) for v, each in pools.items() for p in bags.positions(v, row, each)]
         target = Targets(targets.truth[[row]], targets.weights[[row]] / _BATCH)
-        return head.gradients(stages, target)  # type: ignore[arg-type]
+        return head.gradients(stages, target)
 
     with worker_threads(n_jobs) as threads, limit_threads(1, "blas"):
         for step, batch in enumerate(order.reshape(n_steps, _BATCH)):

@@ -43,4 +43,4 @@ def pool_bag(pools: Sequence[AttentionPool], stages: Sequence[np.ndarray] | None
     if stages is None:
         return np.full(sum(pool.queries.size for pool in pools), np.nan, np.float32)
     pairs = zip(pools, map(as_record, stages), strict=True)
-    return np.concatenate([pool.forward(record).pooled.ravel() for pool, record in pairs])  # type: ignore[arg-type]
+    return np.concatenate([pool.forward(record).pooled.ravel() for pool, record in pairs])
