@@ -9,6 +9,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from featurelab.extractors.attention.products import as_operand, over_channels, over_positions
+
 _QUERY_START = 0.02
 
 #: Some images' "mean", "step" and "codes" at one stage.
@@ -66,16 +68,16 @@ class AttentionPool:
 
     def forward(self, records: Records) -> Trace:
         """Pool some images' records."""
-        codes = records["codes"].astype(self.queries.dtype)
+        codes = as_operand(records["codes"], self.queries)
         gain = (records["step"] * self.scale)[:, None]
         # A map's mean adds the same to every position's score, which a softmax ignores.
-        weights = (self.queries * gain) @ codes
+        weights = over_channels(self.queries * gain, codes)
         weights -= weights.max(axis=2, keepdims=True)
         # The floor keeps subnormal numbers, which are very slow, out of the products.
         np.exp(np.maximum(weights, -40, out=weights), out=weights)
         weights /= weights.sum(axis=2, keepdims=True)
         mean = ((records["mean"] - self.centre) * self.scale)[:, None]
-        pooled = (weights @ codes.transpose(0, 2, 1) * gain + mean).transpose(1, 0, 2)
+        pooled = (over_positions(weights, codes) * gain + mean).transpose(1, 0, 2)
         features = (pooled @ self.projections).transpose(1, 0, 2).reshape(len(codes), -1)
         return Trace(codes, gain, weights, pooled, features)
 
@@ -84,8 +86,8 @@ class AttentionPool:
         codes, gain, weights, pooled, _ = trace
         by_query = slopes.reshape(len(codes), len(self.queries), -1).transpose(1, 0, 2)
         of_pooled = (by_query @ self.projections.transpose(0, 2, 1)).transpose(1, 0, 2)
-        of_scores = (of_pooled * gain) @ codes
+        of_scores = over_channels(of_pooled * gain, codes)
         of_scores -= (of_scores * weights).sum(axis=2, keepdims=True)
         of_scores *= weights
-        of_queries = (of_scores @ codes.transpose(0, 2, 1) * gain).sum(axis=0)
+        of_queries = (over_positions(of_scores, codes) * gain).sum(axis=0)
         return [of_queries, pooled.transpose(0, 2, 1) @ by_query]
