@@ -13,7 +13,7 @@ from featurelab.base.errors import InputError
 from featurelab.datasets.scans import preprocessing
 from featurelab.datasets.scans.formats import decode
 from featurelab.datasets.scans.formats.pictures import plain_jpeg
-from featurelab.datasets.scans.pixels import read_pixels
+from featurelab.datasets.scans.pixels import image_key, read_pixels
 
 SIDES = st.integers(1, 300)
 
@@ -52,6 +52,12 @@ def test_any_other_file_named_jpeg_goes_the_general_way(tmp_path, kind):
     picture.save(path, "PNG" if kind == "png" else "JPEG", **options)
     assert plain_jpeg(path.read_bytes()) is None
     np.testing.assert_array_equal(read_pixels(path), decode(path)[0])
+
+
+def test_a_jpegs_key_is_that_of_its_bytes_under_any_name(tmp_path):
+    for name in "a.jpg", "a.jfif":
+        Image.fromarray(noise((8, 8))).save(tmp_path / name, "JPEG")
+    assert image_key(tmp_path / "a.jpg") == image_key(tmp_path / "a.jfif")
 
 
 def test_a_jpeg_cut_short_anywhere_is_refused(tmp_path):

@@ -33,6 +33,11 @@ def hash_file(path: str | Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:_LENGTH]
 
 
+def hash_content(content: bytes) -> str:
+    """Hash a file that is already read, as `hash_file` would."""
+    return hashlib.sha256(content).hexdigest()[:_LENGTH]
+
+
 def hash_values(*values: object) -> str:
     """Hash bytes, numeric arrays and anything that JSON can hold."""
     digest = hashlib.sha256()

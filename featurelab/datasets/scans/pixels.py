@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from featurelab.base.cache.keys import hash_file, hash_values
+from featurelab.base.cache.keys import hash_content, hash_file, hash_values
 from featurelab.base.errors import InputError
 from featurelab.datasets.scans.assembly import Assembly, File, changed_error, file_stamp, stamp_of
 from featurelab.datasets.scans.formats import decode, describe, format_of, reading
@@ -43,7 +43,7 @@ def read_pixels(image: AnyImage) -> np.ndarray:
     if isinstance(image, ImageRef) and image.channel is not None:
         pixels = read_pixels(replace(image, channel=None))
         return pixels if pixels.ndim == 2 else pixels[..., image.channel].copy()
-    if (plain := _read_plain_jpeg(image)) is not None:
+    if (content := _jpeg_content(image)) and (plain := plain_jpeg(content)) is not None:
         return plain
     reference = image if isinstance(image, ImageRef) else None
     path, window = (
@@ -84,16 +84,23 @@ def image_key(image: AnyImage) -> str:
         return image.pixels_key
     if isinstance(image, np.ndarray):
         return content_key(hash_values(_plane(image)))
+    if content := _jpeg_content(image):
+        return content_key(hash_content(content))
     source = None if is_tiff(path := Path(image)) else _source(path, None)
     return content_key(source[0].digest if source else File.at(path).digest)
 
 
-def _read_plain_jpeg(image: ImageRef | str | Path) -> np.ndarray | None:
-    """Read the commonest kind of file in the fewest calls, so that many threads can feed a GPU."""
+def jpeg_name(image: ImageRef | str | Path) -> str | None:
+    """Return the path of an image that is named as a JPEG, and is to be read just as it is."""
     if isinstance(image, ImageRef) and (image.source or image.window):
         return None
     name = os.fspath(image.path if isinstance(image, ImageRef) else image)
-    if not name.lower().endswith((".jpg", ".jpeg")):
+    return name if name.lower().endswith((".jpg", ".jpeg")) else None
+
+
+def _jpeg_content(image: ImageRef | str | Path) -> bytes | None:
+    """Read the commonest kind of file in the fewest calls, so that many threads can feed a GPU."""
+    if not (name := jpeg_name(image)):
         return None
     try:
         with io.FileIO(name) as file:
@@ -101,7 +108,7 @@ def _read_plain_jpeg(image: ImageRef | str | Path) -> np.ndarray | None:
             changed = isinstance(image, ImageRef) and image.stamp not in (None, stamp_of(status))
             if changed or status.st_size > _MAX_JPEG_BYTES:
                 return None
-            return plain_jpeg(file.read(status.st_size))
+            return file.read(status.st_size)
     except (OSError, ValueError):  # The general way reports it.
         return None
 

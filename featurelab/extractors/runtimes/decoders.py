@@ -1,4 +1,4 @@
-"""Who decodes the images: threads beside ONNX Runtime, and processes beside a GPU."""
+"""Who decodes the images: threads, or beside a GPU, processes for the formats that need them."""
 
 import multiprocessing
 import os
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from featurelab.base.threads import thread_count, worker_threads
-from featurelab.datasets.scans.pixels import read_pixels
+from featurelab.datasets.scans.pixels import jpeg_name, read_pixels
 from featurelab.datasets.scans.preprocessing import Preprocessing
 
 _MANY_CORES = 4
@@ -28,13 +28,17 @@ def decoders(
 ) -> Iterator[tuple[Executor, int]]:
     """Yield a pool, and how many images to give it at a time.
 
-    Threads that do nothing but decode wait for the interpreter's lock, so that more than about
-    four gain nothing. Slices stay with threads, which share one decoded volume.
+    The readers of most formats hold the interpreter's lock so long that over four threads gain
+    nothing. JPEG's doesn't, and slices stay with threads too, which share one decoded volume.
     """
     cores = thread_count(n_jobs)
     worth_it = only_decoding and cores > _MANY_CORES and len(images) >= _MANY_IMAGES
     # A daemon, such as a Dask worker, may not start processes.
-    if worth_it and all(map(_is_file, images)) and not multiprocessing.current_process().daemon:
+    if (
+        worth_it
+        and all(map(_is_slow_file, images))
+        and not multiprocessing.current_process().daemon
+    ):
         try:
             yield _processes(cores, os.getpid(), Path.cwd()), _IMAGES_A_TASK
         except BrokenExecutor:
@@ -42,7 +46,7 @@ def decoders(
             raise
     else:
         with worker_threads(n_jobs) as pool:
-            yield pool, 1
+            yield pool, _IMAGES_A_TASK if only_decoding else 1
 
 
 def read_square(image: Any, steps: Preprocessing) -> np.ndarray:
@@ -50,8 +54,9 @@ def read_square(image: Any, steps: Preprocessing) -> np.ndarray:
     return steps.apply(read_pixels(image))
 
 
-def _is_file(image: Any) -> bool:
-    return not isinstance(image, np.ndarray) and not isinstance(getattr(image, "index", None), int)
+def _is_slow_file(image: Any) -> bool:
+    is_slice = isinstance(getattr(image, "index", None), int)
+    return not (isinstance(image, np.ndarray) or is_slice or jpeg_name(image))
 
 
 @cache

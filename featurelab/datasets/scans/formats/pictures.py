@@ -10,6 +10,7 @@ from featurelab.datasets.scans.formats.common import MAX_PIXELS, Header, check_s
 
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 _ORIENTATION = 274
+_START_OF_SCAN, _APP1 = b"\xff\xda", b"\xff\xe1"
 # EXIF orientation -> whether to transpose, then the step along rows and along columns.
 _TURNS = {
     2: (False, 1, -1),
@@ -64,11 +65,11 @@ def decode(path: Path) -> np.ndarray:
 def plain_jpeg(content: bytes) -> np.ndarray | None:
     """Decode an intact grey or colour JPEG that says nothing of turning. None means any other.
 
-    It gives `decode`'s pixels, while holding the interpreter's lock for a tenth as long.
+    It gives `decode`'s pixels, but hardly holds the interpreter's lock.
     """
     from simplejpeg import decode_jpeg, decode_jpeg_header
 
-    if b"Exif\0\0" in content or b"tiff:Orientation" in content:
+    if not _lacks_metadata(content):
         return None
     try:
         height, width, space, _ = decode_jpeg_header(content)
@@ -77,6 +78,14 @@ def plain_jpeg(content: bytes) -> np.ndarray | None:
         return decode_jpeg(content, "GRAY")[..., 0] if space == "Gray" else decode_jpeg(content)
     except (ValueError, KeyError):  # The latter, for an unusual sampling of the colours.
         return None
+
+
+def _lacks_metadata(jpeg: bytes) -> bool:
+    """Tell whether the pixels begin before any segment of the kind that holds EXIF and XMP."""
+    at = 2
+    while (marker := jpeg[at : at + 2]) and marker not in (_START_OF_SCAN, _APP1):
+        at += 2 + int.from_bytes(jpeg[at + 2 : at + 4])
+    return marker == _START_OF_SCAN
 
 
 def is_tiff(path: Path) -> bool:
