@@ -17,3 +17,8 @@ def kernel(function: Callable[..., Any]) -> Any:
         return njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # No folder is writable, so each process compiles for itself.
         return njit(**_OPTIONS)(function)
+
+
+@kernel
+def start_numba() -> None:
+    """Do nothing. Numba's first call is slow, and forks that follow it are spared that."""

@@ -95,7 +95,7 @@ def _step(
         mean[i] += np.float32(1 - _MOMENTUM) * (slope - mean[i])
         square[i] += np.float32(1 - _MEMORY) * (slope * slope - square[i])
         values[i] -= stride * mean[i] / (np.sqrt(square[i]) + np.float32(_EPSILON))
-    return alpha / 2 * squares
+    return float(alpha / 2 * squares)
 
 
 def _errors(scores: NDArray, codes: NDArray) -> tuple[NDArray, NDArray]:

@@ -62,7 +62,7 @@ def _show_warning(message: Warning | str, *details: object, **more: object) -> N
 
 def main() -> None:
     """Run a command, and turn a fault that the user can mend into one line."""
-    # OpenMP's threads spin while they wait, which on a busy machine slows boosting tenfold.
+    # OpenMP's threads spin while they wait, which on a busy machine slows their work tenfold.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # Each saves up to a tenth of a second: typer's checks need no plugins, and a process that
     # is ending need not look for cycles.

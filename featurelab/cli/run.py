@@ -66,7 +66,6 @@ def run(
     """Extract, select, classify and report, with patients kept together. Run again to resume."""
     from featurelab.base.cache.locations import default_store
     from featurelab.evaluation.parallel import cluster
-    from featurelab.studies.cohorts.study import CohortStudy
     from featurelab.studies.folders import check_folder
     from featurelab.studies.recipes.recipe import load_recipe, parse_change
     from featurelab.studies.run.estimate import in_words
@@ -120,6 +119,8 @@ def run(
     store, weights = (store or default_store()).absolute(), weights and weights.absolute()
     with cluster(scheduler):
         if plan.unit == "patient":
+            from featurelab.studies.cohorts.study import CohortStudy
+
             cohort, others = cohorts.load(data, scans, patients, positive, store), None
             if test:
                 reading = replace(scans.for_blind_set(test, test_labels), task=cohort.task)

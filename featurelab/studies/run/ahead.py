@@ -7,6 +7,7 @@ from joblib import effective_n_jobs
 from sklearn.pipeline import Pipeline
 
 from featurelab.base.forks import fork_count, side_by_side
+from featurelab.base.jit import start_numba
 from featurelab.base.pipelines import Steps
 from featurelab.base.progress import progress_bar
 from featurelab.extractors.network import OnnxBackbone, TransformerBackbone
@@ -46,6 +47,7 @@ def fit_ahead(
     due = [name for name in jobs if not folder.load(name)] if most_processes > 1 else []
     if (processes := min(most_processes, len(due))) < 2:
         return None
+    start_numba()
     model, waiting = None, {}
     # The bar comes second, since its thread must not be running during a fork.
     with (

@@ -4,18 +4,22 @@ from dataclasses import dataclass
 from typing import Any
 
 from featurelab.base.pipelines import Steps
+from featurelab.base.threads import thread_count
 from featurelab.evaluation.timing import measure_latency
 from featurelab.extractors import FineTunedCNN
+from featurelab.selectors import QGASelector
 from featurelab.studies.recipes.pipelines import attends
 from featurelab.studies.recipes.recipe import Recipe
 
+_TIMED_IMAGES = 8
 # Rounded from runs on two cores. Only the network's own speed is measured each time.
 _TRAINING_PASSES = 12  # A training step on the whole network, in exported forward passes.
 _COMPILING_SECONDS = 25
-_ATTENTION_SECONDS_A_ROW = 3e-3
+_ATTENTION_SECONDS_A_ROW = 2e-3
 _SEARCH_SECONDS_A_ROW = 1.5e-3
-_CLASSIFIER_SECONDS_A_ROW = 1.5e-4
-_DENSE_HEAD_CLASSIFIERS = 100
+_LINEAR_SEARCH_SECONDS_A_CELL = 1e-6  # For a row, and a feature kept, in a thousand evaluations.
+_CLASSIFIER_SECONDS_A_ROW = 3e-5
+_DENSE_HEAD_CLASSIFIERS = 500
 _SCRATCH_SECONDS = 2e-3  # A forward pass of the small CNN, which has no weights to time.
 
 
@@ -30,8 +34,11 @@ class Forecast:
     @classmethod
     def measure(cls, recipe: Recipe, extractors: Steps, images: Any) -> "Forecast":
         """Time fitted, frozen extractors on a few images."""
+        # One a core, or the forecast would take a small study as long as its extraction.
+        rows = max(thread_count(), min(_TIMED_IMAGES, len(images) // 100))
         times = [
-            measure_latency(network, images, 8, repeats=1).total.median for _, network in extractors
+            measure_latency(network, images, rows, repeats=1).total.median
+            for _, network in extractors
         ]
         depths = [network.n_stages_ for _, network in extractors]
         return cls(recipe, sum(times) / 1e6 or _SCRATCH_SECONDS, max(depths, default=1))
@@ -41,15 +48,23 @@ class Forecast:
         selection, options = self.recipe["selection"], self.recipe["classifiers"]
         methods = selection.get("methods", [])
         n_stages = 1 + len(methods) + (len(methods) > 1) + bool(self.recipe["pca"])
-        n_stages += len(selection.get("controls", []))
+        n_stages += len(selection.get("controls", [])) + attends(self.recipe.settings)
         fitted = [options["recommended"], *options.get("bank", []) * n_stages * whole_table]
         weight = sum(_DENSE_HEAD_CLASSIFIERS if name == "dense_head" else 1 for name in fitted)
-        row = len(methods) * _SEARCH_SECONDS_A_ROW + weight * _CLASSIFIER_SECONDS_A_ROW
+        row = len(methods) * self._search_seconds() + weight * _CLASSIFIER_SECONDS_A_ROW
         row += attends(self.recipe.settings) * _ATTENTION_SECONDS_A_ROW
         if not self.recipe.trains:
             return n_rows * row
         training = n_rows * self._passes() * self.image_seconds + _COMPILING_SECONDS
         return n_rows * row + training * (1 + self.recipe["search"].get("trials", 0))
+
+    def _search_seconds(self) -> float:
+        """Return one search's seconds a row."""
+        selection = self.recipe["selection"]
+        if selection.get("objective") != "linear" or not selection.get("max_features"):
+            return _SEARCH_SECONDS_A_ROW
+        thousands = selection.get("max_evaluations", QGASelector().max_evaluations) / 1000
+        return _LINEAR_SEARCH_SECONDS_A_CELL * selection["max_features"] * thousands
 
     def _passes(self) -> float:
         network = FineTunedCNN(**self.recipe["training"])
