@@ -268,10 +268,12 @@ def _image_set(
             ImageRef(file.path, item.name, item.key, group, *place, layout, reading, inside)
         )
     columns = {**grouping._asdict(), "target": target, "signatures": signatures}
+    # The signatures are a third of what is kept of each image, and a view spares their copy.
+    kept = slice(None) if np.array_equal(rows, np.arange(len(items))) else rows
     return ImageSet(
         images=object_array(references),
         files=np.array([reference.name for reference in references]),
-        **{name: v[rows] if isinstance(v, np.ndarray) else v for name, v in columns.items()},
+        **{name: v[kept] if isinstance(v, np.ndarray) else v for name, v in columns.items()},
         unreadable=sorted(gathering.log.unreadable),
         notes=gathering.log.sentences(),
         surveyed=object_array(item for item, _ in images.values()),
