@@ -24,9 +24,9 @@ SIZES = ("tiny", "usual", "large")
 
 # The third of each is ten times the second.
 MANY_SCANS = ((10, 3), (100, 10), (1000, 10))  # Patients, and slices of each.
-SCANS = ((10, 3), (30, 10), (300, 10))
-PATIENTS = (12, 40, 400)
-TABLES = ((60, 10), (500, 500), (5000, 500))
+SCANS = ((10, 3), (20, 10), (200, 10))
+PATIENTS = (12, 25, 250)
+TABLES = ((60, 10), (300, 500), (3000, 500))
 CLASSES = (3, 30, 300)  # Each has ten rows of 50 columns.
 SCAN_SIDE = 192
 COHORT_OPTIONS = {"positive": "mutant", "covariates": "age,sex", "site_column": "site"}

@@ -101,7 +101,7 @@ def warm_up() -> None:
     """Export the networks and compile the kernels, which a user waits for only once."""
     rng = np.random.default_rng(0)
     images, y = rng.integers(0, 255, (6, 64, 64), dtype=np.uint8), np.arange(600) % 3
-    for size in (48, B0_SIDE, LesionExtractor().size):
+    for size in (48, B0_SIDE):
         CNNExtractor(layers="all", size=size).fit_transform(images)
     AttentionExtractor(size=DINO_SIDE, pooling="attention").fit_transform(images, y[:6])
     X = rng.normal(size=(600, 60)) + y[:, None]
@@ -127,7 +127,15 @@ def _run(recipe: str, side: int, given: Inputs, again: bool = False) -> list[obj
 def _run_patients(given: Inputs) -> list[object]:
     options = [f"--{k.replace('_', '-')}={v}" for k, v in inputs.COHORT_OPTIONS.items()]
     folders = ["--out", given.emptied("cohort"), "--store", given.emptied("cohort-store")]
-    return ["run", given.patients, "--unit", "patient", *options, *folders]
+    return [
+        "run",
+        given.patients,
+        "--unit",
+        "patient",
+        *options,
+        *folders,
+        f"--set=network.size={B0_SIDE}",
+    ]
 
 
 def _on_images(model: Any, method: str = "transform") -> Callable[[Inputs], Job]:
@@ -286,7 +294,7 @@ _SCANS = [
     ),
 ]
 _PATIENTS = [
-    Row("run-patients", "`featurelab run --unit patient`", _run_patients),
+    Row("run-patients", f"`featurelab run --unit patient`{_B0}", _run_patients),
     Row(
         "predict-patients",
         "`featurelab predict`, with its model",
@@ -298,7 +306,11 @@ _PATIENTS = [
         "find_patients",
         lambda g: partial(find_patients, g.patients, g.cohort.layout, g.patients / "labels.csv"),
     ),
-    _call("LesionExtractor", _on_patients(LesionExtractor(sequences="flair")), ", one sequence"),
+    _call(
+        "LesionExtractor",
+        _on_patients(LesionExtractor(size=B0_SIDE, sequences="flair")),
+        f", one sequence{_B0}",
+    ),
     _call(
         "PatientAttentionExtractor",
         _on_patients(PatientAttentionExtractor(size=DINO_SIDE, sequences="flair")),
