@@ -16,3 +16,9 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip(f"no public data in {folder}; set FEATURELAB_DATA")
     return folder
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Drawing them is most of a small study's time."""
+    monkeypatch.setattr("featurelab.studies.report.pages.Page.figure", lambda *_: "")

@@ -21,7 +21,7 @@ from featurelab.datasets import make_cohort
 from featurelab.export.metadata import network_key
 from featurelab.extractors import TextureExtractor
 from featurelab.studies.recipes import recipe as recipes
-from tests.studies.cohort_inputs import cohort, cohort_folder, cohort_store, no_figures, quick
+from tests.studies.cohort_inputs import cohort, cohort_folder, cohort_store, quick
 
 pytestmark = pytest.mark.filterwarnings("ignore::featurelab.FeaturelabWarning")
 

@@ -67,13 +67,19 @@ def test_a_slice_alone_is_read_as_in_its_series(tmp_path, monkeypatch):
     expected, paths = pipeline.predict_proba(ends), [image.path for image in ends]
     paths[0] = str(paths[0].relative_to(tmp_path))
     np.testing.assert_allclose(load_model(model).predict_proba(paths), expected, atol=1e-3)
+    np.testing.assert_allclose(pipeline.predict_proba(paths), expected, atol=1e-6)
+    np.testing.assert_array_equal(pipeline[0].transform(paths), pipeline[0].transform(ends))
     _, row = predict(model, paths[1])
     np.testing.assert_allclose(np.array(row[2:-1], dtype=float), expected[1], atol=1e-3)
     (alone := tmp_path / "alone" / "new.dcm").parent.mkdir()
     alone.write_bytes(paths[1].read_bytes())
-    for attempt in lambda: predict(model, alone), lambda: load_model(model).predict([alone]):
+    for attempt in (
+        lambda paths: predict(model, *paths),
+        load_model(model).predict,
+        pipeline.predict,
+    ):
         with pytest.raises(InputError, match="whole series"):
-            attempt()
+            attempt([alone])
 
 
 def test_a_format_1_model_stops_where_a_scan_is_now_laid_out_otherwise(tmp_path):

@@ -44,7 +44,7 @@ def test_select_reports_held_out_scores_and_the_subset(tmp_path):
     assert report.count("<svg") == 5
 
 
-def test_copies_of_randomly_labelled_noise_give_chance(tmp_path):
+def test_copies_of_randomly_labelled_noise_give_chance(tmp_path, no_figures):
     X, y = shifted(100, 300, 0)
     table = write(tmp_path / "t.csv", np.tile(X, (3, 1)), np.tile(y, 3))
     assert "200 row(s) repeat" in run("select", table, "--out", tmp_path / "out").stderr
@@ -99,7 +99,7 @@ def test_compare_ranks_methods_and_runs_only_what_is_new(tmp_path, monkeypatch):
     assert "mine.svg" in left and not left & {"ranks.csv", "ranks.tex", "critical_difference.svg"}
 
 
-def test_chance_is_not_stable(tmp_path):
+def test_chance_is_not_stable(tmp_path, no_figures):
     table = write(tmp_path / "t.csv", *shifted(60, 200, 0))
     options = ["--methods", "random_search", "--plain", "--max-features", 10, "--seeds", 1]
     run("compare", table, "--out", tmp_path / "out", *options, "--baselines", "random")
@@ -107,7 +107,7 @@ def test_chance_is_not_stable(tmp_path):
     assert results["stability"][["random_search", "random"]].abs().max() < 0.2
 
 
-def test_a_packed_table_gives_a_model_for_new_rows_in_any_order(tmp_path):
+def test_a_packed_table_gives_a_model_for_new_rows_in_any_order(tmp_path, no_figures):
     X, y = shifted(160, 12, 3)
     rows = pd.DataFrame(X).add_prefix("g").assign(label=np.array(["low", "high"])[y])
     rows = rows.assign(sex=np.resize(["F", "M", "M"], 160), ID=[f"case{n}" for n in range(160)])
@@ -127,7 +127,7 @@ def test_a_packed_table_gives_a_model_for_new_rows_in_any_order(tmp_path):
     assert np.mean(answers.predicted.to_numpy() == rows.label[120:]) > 0.8
 
 
-def test_the_delivered_subset_has_the_size_that_was_scored(tmp_path):
+def test_the_delivered_subset_has_the_size_that_was_scored(tmp_path, no_figures):
     run("select", write(tmp_path / "t.csv", *shifted(60, 150, 1)), "--out", tmp_path / "out")
     scored = pd.read_csv(tmp_path / "out/results.csv").n_features[0]
     assert len(pd.read_csv(tmp_path / "out/selected.csv")) == round(scored)
@@ -148,7 +148,7 @@ def test_select_keeps_a_sensitivity_and_counts_what_it_left_out(tmp_path):
     assert pd.read_csv(out / "tables/exclusions.csv").Count.tolist() == [2]
 
 
-def test_the_task_can_be_stated(tmp_path):
+def test_the_task_can_be_stated(tmp_path, no_figures):
     X, _ = shifted(90, 5)
     table = write(tmp_path / "t.csv", X, np.digitize(X[:, 4], [-1, 0, 1]))
     run("select", table, "--out", tmp_path / "out", "--task", "regression", "--resamples", 0)

@@ -34,9 +34,3 @@ def cohort(tmp_path_factory):
 @pytest.fixture(scope="session")
 def cohort_store(tmp_path_factory):
     return tmp_path_factory.getbasetemp() / "cohort-store"
-
-
-@pytest.fixture
-def no_figures(monkeypatch):
-    """Drawing them is most of a small study's time."""
-    monkeypatch.setattr("featurelab.studies.report.pages.Page.figure", lambda *_: "")

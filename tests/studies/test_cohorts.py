@@ -14,7 +14,7 @@ from featurelab.datasets import load_cohort, make_cohort
 from featurelab.studies import CohortStudy, load_recipe, with_sites
 from featurelab.studies.cohorts import jobs, protocol
 from featurelab.studies.run.protocol import take
-from tests.studies.cohort_inputs import cohort, cohort_folder, cohort_store, no_figures, quick
+from tests.studies.cohort_inputs import cohort, cohort_folder, cohort_store, quick
 from tests.studies.test_recipes import tiny_backbones
 
 

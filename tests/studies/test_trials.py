@@ -61,7 +61,7 @@ def compare(out, **selectors):
     return found.summary.set_index("method")
 
 
-def test_a_changed_bound_argument_is_not_served_the_old_results(tmp_path):
+def test_a_changed_bound_argument_is_not_served_the_old_results(tmp_path, no_figures):
     first, second = (
         compare(tmp_path, mine=SearchSelector(PSO(), partial(planted_share, sign=sign), aids=False))
         for sign in (1, -1)
@@ -69,7 +69,7 @@ def test_a_changed_bound_argument_is_not_served_the_old_results(tmp_path):
     assert first.score["mine"] > 0.8 and second.score["mine"] < 0.65
 
 
-def test_a_selectors_own_ceiling_is_kept_and_reported(tmp_path):
+def test_a_selectors_own_ceiling_is_kept_and_reported(tmp_path, no_figures):
     sizes = compare(tmp_path, wide=BaselineSelector("f_test", 7)).n_features
     assert (sizes["wide"], sizes["f_test"]) == (7, 3)
     assert "wide has limits of its own" in (tmp_path / "report.html").read_text("utf-8")
