@@ -19,7 +19,7 @@ from featurelab.studies import RECIPES, load_recipe
 from featurelab.studies.folders import StudyFolder, read_fingerprint
 from featurelab.studies.recipes import recipe as recipes
 from featurelab.studies.run import jobs
-from tests.studies.inputs import CLASSES, QUICK, brief_timing, make_scans  # noqa: F401
+from tests.studies.inputs import CLASSES, QUICK, brief_timing, make_scans, printed_once  # noqa: F401
 
 STAGES = ["all", "qga", "de", "pso", "fusion", "pca", "random", "f_test"]
 

@@ -5,7 +5,7 @@ from PIL import Image
 from featurelab import load_images
 from featurelab.base.spreadsheet import write_csv
 from featurelab.studies import load_recipe
-from tests.studies.inputs import QUICK, brief_timing  # noqa: F401
+from tests.studies.inputs import QUICK, brief_timing, printed_once  # noqa: F401
 
 
 @pytest.fixture(scope="session")

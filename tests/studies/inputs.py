@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from featurelab.base.spreadsheet import write_csv
+from featurelab.studies.report import pages
 from featurelab.studies.run import jobs, stages
 
 QUICK = Path(__file__).with_name("quick.toml")
@@ -18,6 +19,21 @@ def brief_timing():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(jobs, "_TIMED_IMAGES", 2)
         patch.setattr(stages, "_REPEATS", 1)
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def printed_once():
+    """Every figure is drawn as SVG, but only a module's first of each name as PDF and PNG too."""
+    save, names = pages._save_for_print, set()
+
+    def once(figure, svg):
+        if svg.name not in names:
+            save(figure, svg)
+        names.add(svg.name)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pages, "_save_for_print", once)
         yield
 
 

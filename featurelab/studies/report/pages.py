@@ -100,9 +100,7 @@ class Page:
             draw(figure, *arguments)
             _plain_log_ticks(figure)
             figure.savefig(path, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-            _keep_layout(figure)
-            figure.savefig(path.with_suffix(".pdf"), metadata={"CreationDate": None})
-            figure.savefig(path.with_suffix(".png"), dpi=_DOTS_AN_INCH, pil_kwargs=_QUICK_PNG)
+            _save_for_print(figure, path)
         svg = path.read_text(encoding="utf-8")
         return svg[svg.index("<svg") :]
 
@@ -157,6 +155,13 @@ def _write(path: Path, text: str) -> Path:
 
 def _cell(value: Any, spec: str) -> str:
     return format(value, spec) if isinstance(value, float) else "" if value is None else str(value)
+
+
+def _save_for_print(figure: Figure, svg: Path) -> None:
+    """Put a PDF and a PNG beside the SVG file that has just been drawn."""
+    _keep_layout(figure)
+    figure.savefig(svg.with_suffix(".pdf"), metadata={"CreationDate": None})
+    figure.savefig(svg.with_suffix(".png"), dpi=_DOTS_AN_INCH, pil_kwargs=_QUICK_PNG)
 
 
 def _keep_layout(figure: Figure) -> None:
