@@ -17,7 +17,6 @@ from featurelab.export import assess_validation
 from featurelab.extractors import FeatureStore, streaming
 from featurelab.studies import RECIPES, load_recipe
 from featurelab.studies.folders import StudyFolder, read_fingerprint
-from featurelab.studies.recipes import recipe as recipes
 from featurelab.studies.run import jobs
 from tests.studies.inputs import CLASSES, QUICK, brief_timing, make_scans, printed_once  # noqa: F401
 
@@ -197,7 +196,7 @@ def test_the_demo_says_that_it_is_synthetic(tmp_path, monkeypatch):
     light = load_recipe(QUICK).change(
         {"selection": {"methods": ["de"]}, "evaluation": {"split": 0.2}}
     )
-    monkeypatch.setattr(recipes, "load_recipe", lambda: light)
+    monkeypatch.setattr("featurelab.studies.run.study.load_recipe", lambda name: light)
     few = make_phantoms(tmp_path / "few", 9, 1, size=48)
     monkeypatch.setattr(datasets, "make_phantoms", lambda folder: few)
     printed = call("demo", "--out", tmp_path / "out")
