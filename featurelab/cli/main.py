@@ -68,7 +68,7 @@ def main() -> None:
     # is ending need not look for cycles.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     atexit.register(gc.freeze)
-    # Imports make a million objects and no garbage, and the default goes through them many times.
+    # Imports make many objects and little garbage, and the default keeps going through them.
     gc.set_threshold(50_000)
     logging.disable(logging.ERROR)  # Libraries log each quirk of a file, and of their own caches.
     warnings.showwarning = _show_warning

@@ -271,6 +271,8 @@ def _arguments(step: Any, facts: _Facts, changes: Changes, transform: bool) -> d
     """Return what to pass to the step's `fit`, and turn routing on if its parts need that."""
     given = {"groups": facts.groups, "sample_weight": facts.sample_weight}
     given = {name: value for name, value in given.items() if value is not None}
+    if not given:
+        return {}
     arguments = {name: value for name, value in given.items() if routing.takes(step, name)}
     later = _told_later(step)
     parts = [inner for inner in learners(step) if inner is not step and id(inner) not in later]

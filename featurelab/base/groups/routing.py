@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
+from inspect import signature
 from numbers import Integral
 from typing import Any
 
 from sklearn import config_context
+from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import RidgeClassifierCV, RidgeCV
 from sklearn.model_selection import GroupShuffleSplit, KFold, StratifiedKFold, check_cv
+from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
-from sklearn.utils.validation import has_fit_parameter
 
 from featurelab.base.errors import InputError
 from featurelab.base.groups.splits import GroupedFolds
@@ -17,6 +20,7 @@ from featurelab.base.pipelines import nested_estimators
 
 #: Weights are routed under another name, or each scorer would have to say whether it wants them.
 ROUTED_NAMES = {"groups": "groups", "sample_weight": "training_weight"}
+_ROUTERS = (Pipeline, FeatureUnion, ColumnTransformer, RidgeCV, RidgeClassifierCV)
 
 
 class Changes(ExitStack):
@@ -53,8 +57,12 @@ def parameter(step: Any, name: str, default: Any = None) -> Any:
 
 def takes(step: Any, name: str) -> bool:
     """Tell whether a step's own `fit` uses `name`."""
-    if has_fit_parameter(step, name):
+    parameters = signature(step.fit).parameters if hasattr(step, "fit") else {}
+    if name in parameters:
         return True
+    # Asking scikit-learn takes longer than a small fit, and these two answers are known.
+    if type(step) in _ROUTERS or all(p.kind is not p.VAR_KEYWORD for p in parameters.values()):
+        return False
     routing = _routing(step)
     return not isinstance(routing, MetadataRouter | None) and bool(routing.consumes("fit", [name]))
 
