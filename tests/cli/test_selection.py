@@ -12,6 +12,7 @@ from featurelab.cli.main import app
 from featurelab.evaluation.statistics import corrected_t_test
 from featurelab.studies.tables.trials import TrialJob
 from tests.selectors.planted import shifted
+from tests.studies.inputs import printed_once  # noqa: F401
 
 
 def run(*words):

@@ -111,9 +111,7 @@ def _only_data(names: list[str], columns: list[pa.ChunkedArray]) -> bool:
 def _keeps_quotes(data: pa.Buffer, delimiter: str, columns: list[pa.ChunkedArray]) -> bool:
     """Tell whether a cell has a space before its quotes, which Arrow then takes for its text."""
     if len(data) > _BLOCK_BYTES:  # Most of a large file is numbers, which have no quotes.
-        texts = (
-            c.buffers()[2] for column in columns if column.type == _TEXT for c in column.chunks
-        )
-        if not any(b'"' in text.to_pybytes() for text in texts if text):
+        chunks = (chunk for column in columns if column.type == _TEXT for chunk in column.chunks)
+        if not any(b'"' in bytes(chunk.buffers()[2] or b"") for chunk in chunks):
             return False
     return f'{delimiter} "'.encode() in data.to_pybytes()

@@ -90,10 +90,10 @@ class Factor:
 
     def without(self, is_gap: Callable[[str], bool]) -> "Factor":
         """Return a copy in which more levels are gaps."""
-        kept = [code for code, level in enumerate(self.levels) if not is_gap(level)]
+        kept = {code: level for code, level in enumerate(self.levels) if not is_gap(level)}
         renumbered = np.full(len(self.levels) + 1, -1)
-        renumbered[kept] = range(len(kept))
-        return Factor(renumbered[self.codes], [self.levels[code] for code in kept], self.merged)
+        renumbered[list(kept)] = range(len(kept))
+        return Factor(renumbered[self.codes], list(kept.values()), self.merged)
 
 
 def distinct_cells(column: Cells) -> tuple[list[str], np.ndarray]:
