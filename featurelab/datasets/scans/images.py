@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import fields
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -267,7 +267,7 @@ def _image_set(
         references.append(
             ImageRef(file.path, item.name, item.key, group, *place, layout, reading, inside)
         )
-    columns = {**grouping._asdict(), "target": target, "signatures": signatures}
+    columns: dict[str, Any] = {**grouping._asdict(), "target": target, "signatures": signatures}
     # The signatures are a third of what is kept of each image, and a view spares their copy.
     kept = slice(None) if np.array_equal(rows, np.arange(len(items))) else rows
     return ImageSet(

@@ -174,7 +174,7 @@ def _known_codes(factor: Factor, name: str, levels: list[str], notes: list[str])
             Caution(
                 f"{factor.counts[unseen].sum():,} row(s) have a {name!r} that training never saw, "
                 "which counts as missing.",
-                f"They have {some(factor.levels[code] for code in unseen)}, and training had "
+                f"They have {some(factor.levels[int(code)] for code in unseen)}, and training had "
                 f"{some(levels, 12)}.",
             )
         )
