@@ -270,10 +270,11 @@ def _image_set(
     columns: dict[str, Any] = {**grouping._asdict(), "target": target, "signatures": signatures}
     # The signatures are a third of what is kept of each image, and a view spares their copy.
     kept = slice(None) if np.array_equal(rows, np.arange(len(items))) else rows
+    columns |= {name: v[kept] for name, v in columns.items() if isinstance(v, np.ndarray)}
     return ImageSet(
         images=object_array(references),
         files=np.array([reference.name for reference in references]),
-        **{name: v[kept] if isinstance(v, np.ndarray) else v for name, v in columns.items()},
+        **columns,
         unreadable=sorted(gathering.log.unreadable),
         notes=gathering.log.sentences(),
         surveyed=object_array(item for item, _ in images.values()),
