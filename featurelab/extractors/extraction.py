@@ -43,6 +43,7 @@ class Extraction:
     runtime: str
     batch_size: int | None
     mixed_precision: bool = False
+    mirror: bool = False
 
     @classmethod
     def resolve(
@@ -57,6 +58,7 @@ class Extraction:
         runtime: str = "auto",
         batch_size: int | None = None,
         mixed_precision: bool = False,
+        mirror: bool = False,
         **preprocessing: Any,
     ) -> "Extraction":
         """Check the parameters of `CNNExtractor`, and find the weights."""
@@ -70,7 +72,8 @@ class Extraction:
         steps = Preprocessing(network.size, **preprocessing)
         blocks = plan_blocks(network.shapes(), layers, pooling)
         choose_runtime(runtime, network.in_keras_too, bool(network.behaviour))
-        return cls(network, steps, blocks, store, runtime, batch_size, bool(mixed_precision))
+        options = runtime, batch_size, bool(mixed_precision), bool(mirror)
+        return cls(network, steps, blocks, store, *options)
 
     @property
     def runs_in(self) -> Runtime:
@@ -124,6 +127,7 @@ class Extraction:
             "preprocessing": asdict(self.preprocessing),
             "mixed_precision": bool(narrow),
             **narrow,
+            **({"mirror": True} if self.mirror else {}),
         }
 
     def pieces(self) -> PieceStore | None:
@@ -155,7 +159,8 @@ def _runner(extraction: Extraction) -> Runner:
 
     network, runtime, mixed = extraction.network, extraction.runs_in, extraction.mixed_precision
     if runtime == "keras":
-        return keras_batches(network.keras_model(mixed), extraction.blocks, extraction.batch_size)
+        stages = network.keras_model(mixed)
+        return keras_batches(stages, extraction.blocks, extraction.batch_size, extraction.mirror)
     graph = feature_graph(extraction, np.arange(extraction.width), grey_too=runtime == "cuda")
     if runtime == "cuda":
         return open_batches(graph, network.size, extraction.batch_size, mixed)

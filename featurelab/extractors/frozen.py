@@ -33,6 +33,9 @@ class CNNExtractor(ImageExtractor):
         Total-variation denoising, non-local means, or one after the other.
     normalize : bool, default=False
         Stretch each image's intensities over the whole range.
+    mirror : bool, default=False
+        Average each map with that of the image's mirror image, turned back. It takes twice as
+        long, and is wrong where left against right decides the label.
     weights : str or Path, optional
         A weights file or a folder of them, in place of a download. `FEATURELAB_WEIGHTS` sets
         the default.
@@ -87,6 +90,7 @@ class CNNExtractor(ImageExtractor):
         crop: bool = False,
         denoise: str | None = None,
         normalize: bool = False,
+        mirror: bool = False,
         weights: str | Path | None = None,
         runtime: str = "auto",
         batch_size: int | None = None,
@@ -102,6 +106,7 @@ class CNNExtractor(ImageExtractor):
         self.crop = crop
         self.denoise = denoise
         self.normalize = normalize
+        self.mirror = mirror
         self.weights = weights
         self.runtime = runtime
         self.batch_size = batch_size

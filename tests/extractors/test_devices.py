@@ -63,6 +63,16 @@ def test_a_device_gives_the_features_of_the_cpu(device, network, mixed_files, op
     np.testing.assert_allclose(extractor.transform(mixed_files), expected, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("runtime", ["onnx", "cuda", "keras"])
+def test_a_mirrored_map_is_the_mean_of_both_views(device, tiny, pictures, tmp_path, runtime):
+    def maps(images, **options):
+        extractor = CNNExtractor(tiny, [1], "flatten", store=tmp_path, **options)
+        return np.asarray(extractor.fit_transform(images)).reshape(len(images), 8, 7, 7)
+
+    expected = (maps(pictures) + maps(pictures[:, :, ::-1])[..., ::-1]) / 2
+    np.testing.assert_allclose(maps(pictures, mirror=True, runtime=runtime), expected, atol=1e-4)
+
+
 def test_the_devices_share_a_store_but_precisions_do_not(device, network, mixed_files, tmp_path):
     store = tmp_path / "store"
     on_cpu = CNNExtractor(network, [1], store=store, runtime="onnx").fit_transform(mixed_files[::2])

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from scipy.special import softmax
 
-from featurelab import fit, load_images, load_model
+from featurelab import evaluate, fit, load_images, load_model
 from featurelab.base.spreadsheet import write_csv
 from featurelab.studies import Study, load_recipe
 
@@ -59,6 +60,28 @@ def test_attention_is_shown_beside_averages_and_checked_against_masks(
     twin = fit(recipe.pipeline(store), data.images, data.target)
     exported = load_model(tmp_path).answer(data.images).predictions
     assert exported.tolist() == twin.predict(data.images).tolist()
+
+
+def test_best_predicts_by_the_mean_of_its_heads(folder, store, tmp_path):
+    network = {"backbone": ["dinov2_small", "resnet18"], "size": 56, "layers": [2]}
+    changes = {"attention": {"pooling": "attention", "n_queries": 4}, "evaluation": {"split": 2}}
+    best, data = load_recipe("best").change({"network": network, **changes}), load_images(folder)
+    outcome = Study(data, best, store=store).run(tmp_path)
+    chosen = outcome.results.query("recommended").iloc[0]
+    assert (chosen.classifier, chosen.n_features) == ("head", 128)
+    assert chosen.accuracy == outcome.grouped.accuracy > 0.9
+    assert "attention map" in (tmp_path / "private.html").read_text("utf-8")
+    twin = fit(best.pipeline(store), data.images, data.target)
+    logs = [np.log(head.predict_proba(data.images)) for _, head in twin[0].transformer_list]
+    expected = softmax(np.mean(logs, axis=0), axis=1)
+    np.testing.assert_allclose(twin.predict_proba(data.images), expected, atol=1e-4)
+    exported = load_model(tmp_path).answer(data.images).predictions
+    assert exported.tolist() == twin.predict(data.images).tolist()
+    ages = load_images(folder, label_column="age")
+    assert (
+        evaluate(best.pipeline(store, task="regression"), ages.images, ages.target, cv=2).score
+        > 0.5
+    )
 
 
 def test_a_quantity_is_predicted_from_images(folder, recipe, store, tmp_path):

@@ -8,6 +8,7 @@ from sklearn import linear_model
 from sklearn.base import is_regressor
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.pipeline import FeatureUnion
 from sklearn.svm import SVC, LinearSVC, NuSVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -48,7 +49,7 @@ def add_head(name: str, model: Any, features: PendingFeatures) -> Output:
         features = features.rescale(model.mean_, 1 / model.scale_)
     if isinstance(model, WritesOnnx):
         return Output(model.onnx_output(features))
-    if isinstance(model, DenseLayers | Extractor):
+    if isinstance(model, DenseLayers | Extractor | FeatureUnion):
         x = _dense(_layers(model), features)
         return Output(x if is_regressor(model) else graph.add("Softmax", x))
     if kind in _HEADS:

@@ -7,6 +7,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import VotingClassifier, VotingRegressor
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.pipeline import FeatureUnion
 
 from featurelab.base.pipelines import Extractor, pipeline_steps
 from featurelab.export.conversion import heads
@@ -42,7 +43,7 @@ def _last_step(
     if not is_classifier(last) and not is_regressor(last):
         raise refusal(name, last, "the last step must be a classifier or a regressor")
     check_fitted(name, last)
-    if isinstance(last, Extractor):  # Its head reads its own features.
+    if isinstance(last, Extractor | FeatureUnion):  # Its head reads its own features.
         features = follow([(name, last)], features, inputs)
     return name, last, features
 

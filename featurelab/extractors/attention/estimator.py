@@ -62,7 +62,7 @@ class AttentionExtractor(LearningExtractor):
         Each class's weight in the loss. "balanced" is in inverse proportion to its images.
     task : {"auto", "classification", "regression"}, default="auto"
         "auto" reads it from `y`, unless `featurelab.fit` or `evaluate` has decided it.
-    crop, denoise, normalize, weights, runtime, mixed_precision, n_jobs, verbose
+    crop, denoise, normalize, mirror, weights, runtime, mixed_precision, n_jobs, verbose
         As for `CNNExtractor`.
     random_state : int, RandomState or None, default=0
         Decides the first weights, the order of the images and the inner folds.
@@ -130,6 +130,7 @@ class AttentionExtractor(LearningExtractor):
         crop: bool = False,
         denoise: str | None = None,
         normalize: bool = False,
+        mirror: bool = False,
         weights: str | Path | None = None,
         runtime: str = "auto",
         mixed_precision: bool = False,
@@ -154,6 +155,7 @@ class AttentionExtractor(LearningExtractor):
         self.crop = crop
         self.denoise = denoise
         self.normalize = normalize
+        self.mirror = mirror
         self.weights = weights
         self.runtime = runtime
         self.mixed_precision = mixed_precision

@@ -103,7 +103,7 @@ class MapExtraction(Extraction):
 
     def _flattened(self) -> Extraction:
         blocks = tuple(block._replace(pooling=POOLINGS["flatten"][0]) for block in self.blocks)
-        running = self.runtime, self.batch_size, self.mixed_precision
+        running = self.runtime, self.batch_size, self.mixed_precision, self.mirror
         return Extraction(self.network, self.preprocessing, blocks, None, *running)
 
 

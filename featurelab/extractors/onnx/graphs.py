@@ -7,6 +7,7 @@ from onnx.utils import Extractor
 
 from featurelab.base.graph import Graph
 from featurelab.extractors.extraction import Extraction
+from featurelab.extractors.network import Shape
 
 
 def feature_graph(
@@ -27,8 +28,13 @@ def feature_graph(
     planes = graph.add("Cast", planes, to=TensorProto.FLOAT)
     if grey_too:
         planes = graph.add("Expand", planes, graph.constant([1, 3, 1, 1], np.int64))
+    if extraction.mirror:
+        planes = graph.add("Concat", planes, _mirrored(graph, planes), axis=0)
     graph.embed(network, planes)
     maps = [output.name for output in network.graph.output]  # As embedding has renamed them.
+    if extraction.mirror:
+        shapes = extraction.network.shapes()
+        maps = [_mean_of_views(graph, *pair) for pair in zip(maps, shapes, strict=False)]
 
     parts = [extraction.add_features(graph, maps[s - 1], index) for index, s in stages.items()]
     features, kept = graph.add("Concat", *parts, axis=1), np.isin(owner, list(stages))
@@ -37,3 +43,18 @@ def feature_graph(
         features = graph.add("Gather", features, graph.constant(renumbered, np.int64), axis=1)
     graph.output("features", features, [len(columns)])
     return Extractor(graph.finish()).extract_model(["pixels"], ["features"])
+
+
+def _mirrored(graph: Graph, planes: str) -> str:
+    """Swap left and right."""
+    start, stop, axis, step = (graph.constant([n], np.int64) for n in (-1, -(2**62), 3, -1))
+    return graph.add("Slice", planes, start, stop, axis, step)
+
+
+def _mean_of_views(graph: Graph, maps: str, shape: Shape) -> str:
+    """Average a batch's first half with its second, the mirrored images, turned back."""
+    rows, columns, channels = shape
+    views = graph.add("Reshape", maps, graph.constant([2, -1, channels, rows, columns], np.int64))
+    plain, mirrored = (graph.add("Gather", views, graph.constant(n, np.int64)) for n in (0, 1))
+    total = graph.add("Add", plain, _mirrored(graph, mirrored))
+    return graph.add("Mul", total, graph.constant(0.5))

@@ -31,12 +31,18 @@ def has_gpu() -> bool:
     return any(device.startswith("gpu") for device in keras.distribution.list_devices())
 
 
-def keras_batches(stages: Any, blocks: Sequence[Block], batch_size: int | None) -> Batches:
+def keras_batches(
+    stages: Any, blocks: Sequence[Block], batch_size: int | None, mirror: bool
+) -> Batches:
     """Join a model of stages to its poolings."""
     keras = import_keras()
     ops = keras.ops
     pixels = keras.Input(stages.input_shape[1:], dtype="uint8")  # A quarter of the transfer.
-    maps = keras.tree.flatten(stages(ops.cast(pixels, "float32")))
+    values = ops.cast(pixels, "float32")
+    maps = keras.tree.flatten(stages(values))
+    if mirror:
+        mirrored = keras.tree.flatten(stages(ops.flip(values, axis=2)))
+        maps = [(a + ops.flip(b, axis=2)) / 2 for a, b in zip(maps, mirrored, strict=True)]
     parts = [pool_in_keras(block.pooling, maps[block.stage - 1]) for block in blocks]
     model = keras.Model(pixels, ops.concatenate(parts, axis=1))
 

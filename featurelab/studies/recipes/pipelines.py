@@ -23,8 +23,9 @@ from featurelab.extractors import AttentionExtractor, CNNExtractor, FineTunedCNN
 from featurelab.extractors.training.branches import SMALL_CNN
 from featurelab.selectors import SELECTORS, SerialFusion
 from featurelab.studies.models import ridge
+from featurelab.studies.recipes.fused_heads import FusedHeads
 from featurelab.studies.recipes.lenet import LENET, lenet5
-from featurelab.studies.recipes.schema import HEAD, as_list
+from featurelab.studies.recipes.schema import HEAD, as_list, attends
 
 Settings = Mapping[str, Any]
 
@@ -71,7 +72,7 @@ class FittingPCA(TransformerMixin, BaseEstimator):
 
 def make_steps(settings: Settings, options: NetworkOptions, task: Task) -> Steps:
     """Return the recommended pipeline's steps. `options` go to each network."""
-    steps = [("network", _network(settings, options))]
+    steps = [("network", _network(settings, options, task))]
     if "selection" in settings:
         steps.append(("selection", make_selection(settings)))
     if "pca" in settings:
@@ -117,15 +118,6 @@ def pretrained(settings: Settings, options: NetworkOptions) -> Steps:
     return _for_each_backbone(CNNExtractor, settings, options)
 
 
-def attends(settings: Settings) -> bool:
-    """Tell whether attention pools the maps, as it does unless the recipe asks for another way."""
-    return (
-        "attention" in settings
-        and "training" not in settings
-        and "pooling" not in settings["network"]
-    )
-
-
 def _attention(settings: Settings, options: NetworkOptions) -> Steps:
     seeded = {**settings["attention"], "random_state": settings["evaluation"]["seed"], **options}
     seeded.pop("svm_budget", None)
@@ -148,9 +140,11 @@ def fuse(parts: Steps, unique: bool = True, complement: bool = False) -> Any:
     return SerialFusion(parts, unique=unique, complement=complement)
 
 
-def _network(settings: Settings, options: NetworkOptions) -> Any:
+def _network(settings: Settings, options: NetworkOptions, task: Task) -> Any:
     if attends(settings):
-        return fuse(_attention(settings, options))
+        heads = _attention(settings, options)
+        predicts = settings["classifiers"]["recommended"] == HEAD and task != "regression"
+        return FusedHeads(heads) if predicts and len(heads) > 1 else fuse(heads)
     if "training" not in settings:
         return fuse(pretrained(settings, options))
     seed = settings["evaluation"]["seed"]

@@ -17,8 +17,8 @@ from featurelab.base.errors import InputError
 from featurelab.base.tasks import Task
 from featurelab.studies.recipes.cohort import assemble, make_extractors
 from featurelab.studies.recipes.files import recipe_text
-from featurelab.studies.recipes.pipelines import NetworkOptions, attends, make_steps
-from featurelab.studies.recipes.schema import L2_LOGISTIC, as_list, check_settings
+from featurelab.studies.recipes.pipelines import NetworkOptions, make_steps
+from featurelab.studies.recipes.schema import L2_LOGISTIC, as_list, attends, check_settings
 
 if TYPE_CHECKING:
     from featurelab.datasets import Cohort

@@ -13,7 +13,7 @@ from featurelab.extractors import AttentionExtractor, FineTunedCNN
 from featurelab.selectors import SELECTORS
 from featurelab.selectors.baselines import BASELINES
 
-HEAD = "head"  # A trained network's own classifier.
+HEAD = "head"  # A trained network's, or attention's, own classifier.
 L2_LOGISTIC = "l2_logistic"  # A cohort's, which keeps the weights of the blocks.
 
 _NUMBER = (int, float)
@@ -114,6 +114,15 @@ def _cohort_schema() -> dict[str, Any]:
     }
 
 
+def attends(settings: Mapping[str, Any]) -> bool:
+    """Tell whether attention pools the maps, as it does unless the recipe asks for another way."""
+    return (
+        "attention" in settings
+        and "training" not in settings
+        and "pooling" not in settings["network"]
+    )
+
+
 def _but(table: Mapping[str, Any], unwanted: str) -> dict[str, Any]:
     return {key: value for key, value in table.items() if key != unwanted}
 
@@ -179,9 +188,11 @@ def _check_names(settings: dict[str, Any]) -> None:
             check_choice(what, name, choices)
             if names.count(name) > 1:
                 raise InputError(f"The {what} {name!r} is listed twice; list it once.")
-    if recommended == HEAD and ("training" not in settings or {"selection", "pca"} & {*settings}):
+    has_head = "training" in settings or attends(settings)
+    if recommended == HEAD and (not has_head or {"selection", "pca"} & {*settings}):
         raise InputError(
-            f'classifiers.recommended = "{HEAD}" needs [training], and no [selection] or [pca].'
+            f'classifiers.recommended = "{HEAD}" needs [training] or [attention], and no '
+            "[selection] or [pca]."
         )
 
 

@@ -8,7 +8,6 @@ from featurelab.base.threads import thread_count
 from featurelab.evaluation.timing import measure_latency
 from featurelab.extractors import FineTunedCNN
 from featurelab.selectors import QGASelector
-from featurelab.studies.recipes.pipelines import attends
 from featurelab.studies.recipes.recipe import Recipe
 
 _TIMED_IMAGES = 8
@@ -48,11 +47,11 @@ class Forecast:
         selection, options = self.recipe["selection"], self.recipe["classifiers"]
         methods = selection.get("methods", [])
         n_stages = 1 + len(methods) + (len(methods) > 1) + bool(self.recipe["pca"])
-        n_stages += len(selection.get("controls", [])) + attends(self.recipe.settings)
+        n_stages += len(selection.get("controls", [])) + self.recipe.attends
         fitted = [options["recommended"], *options.get("bank", []) * n_stages * whole_table]
         weight = sum(_DENSE_HEAD_CLASSIFIERS if name == "dense_head" else 1 for name in fitted)
         row = len(methods) * self._search_seconds() + weight * _CLASSIFIER_SECONDS_A_ROW
-        row += attends(self.recipe.settings) * _ATTENTION_SECONDS_A_ROW
+        row += self.recipe.attends * len(self.recipe.backbones) * _ATTENTION_SECONDS_A_ROW
         if not self.recipe.trains:
             return n_rows * row
         training = n_rows * self._passes() * self.image_seconds + _COMPILING_SECONDS

@@ -26,6 +26,7 @@ TIMES = ("predict_us", "predict_us_low", "predict_us_high", "classifier_us", "si
 AVERAGED = "averaged"
 _BATCH_ROWS = 256
 _REPEATS = 7
+_NO_BUDGET = {"attention": {"svm_budget": False}}
 
 _Call = tuple[Any, NDArray]
 
@@ -96,18 +97,18 @@ def score_stages(
 ) -> UntimedStages:
     """Fit the bank after each stage of `model`, and predict the fold's held-out features."""
     final_stage, final_name = recommended_row(recipe, folds.classes is None)
-    rows, calls = [], []
+    has_head, rows, calls = recipe.trains or final_name == HEAD, [], []
     for stage, steps, source in _stages(recipe, model, folds, fold, averaged):
         reduced = source.over(Pipeline(steps).transform(source.X)) if steps else source
         ready = {}
-        if recipe.trains and stage == "all" and folds.classes is not None:
+        if has_head and stage == "all" and folds.classes is not None:
             network = pipeline_steps(model[0])[0][1]
             ready[HEAD] = _Head(network.head_, network.classes_)
         if stage == final_stage and len(model) > 1:
             ready[final_name] = model[-1]
         held_out = reduced.X[fold.test]
         # Averages have learned nothing, so their classifiers are those of no attention.
-        plain = recipe.change({"attention": False}) if stage == AVERAGED else recipe
+        plain = recipe.change(_NO_BUDGET) if stage == AVERAGED else recipe
         bank = _bank(plain, reduced, fold, ready, after_pca=stage == "pca")
         for name, member in bank.items():
             rows.append((stage, name, held_out.shape[1], member.predict(held_out), ()))
