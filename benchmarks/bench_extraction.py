@@ -15,7 +15,7 @@ from featurelab.extractors.quiet import import_keras
 
 # Keras's name for each, and how many images to time.
 CASES = {
-    "efficientnet_b0": ("EfficientNetB0", 192),
+    "efficientnet_b0": ("EfficientNetB0", 512),
     "resnet50": ("ResNet50", 64),
     "densenet121": ("DenseNet121", 64),
     "inception_v3": ("InceptionV3", 64),
@@ -71,7 +71,7 @@ def peak_operations():
 def compare(name, peak):
     application, count = CASES[name]
     record = BACKBONES[name]
-    paths = [str(path) for path in sorted((DATA / "figshare").rglob("*.jpg"))[::10][:count]]
+    paths = [str(path) for path in sorted((DATA / "figshare").rglob("*.jpg"))[::5][:count]]
     ours = our_rate(name, paths)
     timm = run_peer("timm", "timm_speed", record.checkpoint, thread_count(), REPEATS, *paths)
     keras = keras_rates(application, record.size, paths)
