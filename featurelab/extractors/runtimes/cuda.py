@@ -1,18 +1,21 @@
 """Running the same ONNX graphs on an NVIDIA GPU, through ONNX Runtime's CUDA provider."""
 
+import io
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from featurelab.extractors.quiet import silenced
 from featurelab.extractors.runtimes.batches import Batches
 from featurelab.extractors.runtimes.choice import has_nvidia_driver
 from featurelab.extractors.runtimes.onnx import import_runtime, open_session
 
 INSTALL = (
-    "With one, run: pip uninstall --yes onnxruntime && "
-    'pip install --force-reinstall "onnxruntime-gpu[cuda,cudnn]"'
+    "With one, run: pip uninstall --yes onnxruntime onnxruntime-gpu && "
+    'pip install "onnxruntime-gpu[cuda,cudnn]"'
 )
 
 _PROVIDER = "CUDAExecutionProvider"
@@ -25,12 +28,27 @@ def has_cuda() -> bool:
     """Tell whether ONNX Runtime can use a GPU: it may be built for one, and find none."""
     if not has_nvidia_driver() or _PROVIDER not in import_runtime().get_available_providers():
         return False
-    import_runtime().preload_dlls()  # NVIDIA's wheels put them where the loader doesn't look.
     try:
-        import_runtime().OrtValue.ortvalue_from_numpy(np.zeros(1, np.float32), "cuda")
-    except RuntimeError:
+        # It prints what it can't load, and a command's output may be a CSV file.
+        with redirect_stdout(io.StringIO()), silenced():
+            import_runtime().preload_dlls()  # NVIDIA's wheels are where the loader doesn't look.
+            return _convolves()
+    except Exception:  # ONNX Runtime's errors share no narrower base.
         return False
-    return True
+
+
+def _convolves() -> bool:
+    """Try one convolution, which takes the driver, a device and cuDNN."""
+    from onnx import TensorProto
+
+    from featurelab.base.graph import Graph
+
+    graph, ones = Graph(), np.ones((1, 1, 1, 1), np.float32)
+    x = graph.input("x", TensorProto.FLOAT, ["batch", 1, 1, 1])
+    graph.output("y", graph.add("Conv", x, graph.constant(ones)), [1, 1, 1])
+    session = open_session(graph.finish().SerializeToString(), provider=provider(False))
+    session.run(None, {x: ones})
+    return _PROVIDER in session.get_providers()  # Lacking a library, it quietly takes the CPU.
 
 
 def open_batches(

@@ -27,7 +27,8 @@ _EVALUATION = {"split": "auto", "repeats": 1, "seed": 0}
 _COHORT = {"classifier": L2_LOGISTIC, "C": 1.0, "harmonise": False} | {
     f"{block}_weight": 1.0 for block in ("network", "texture", "covariate")
 }
-_LIBRARIES = ("featurelab", "keras", "numba", "numpy", "onnxruntime", "scikit-learn", "scipy")
+_LIBRARIES = ("featurelab", "keras", "numba", "numpy", "scikit-learn", "scipy")
+_RUNTIMES = ("onnxruntime", "onnxruntime-gpu")
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,8 @@ class Recipe:
 
     def to_toml(self, scans: Mapping[str, Any] | None = None) -> str:
         """Return the settings in use, as a recipe that also records `scans` and versions."""
-        versions = {name: lib.version for name in _LIBRARIES for lib in distributions(name=name)}
+        names = *_LIBRARIES, *_RUNTIMES
+        versions = {name: lib.version for name in names for lib in distributions(name=name)}
         return tomli_w.dumps(
             self.settings | ({"scans": scans} if scans else {}) | {"versions": versions}
         )
