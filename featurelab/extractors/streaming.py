@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from featurelab.base.progress import progress_bar
 from featurelab.base.threads import worker_threads
 from featurelab.datasets.scans.pixels import image_key, read_pixels
 from featurelab.datasets.scans.preprocessing import Preprocessing, as_colour, stack_squares
+from featurelab.datasets.scans.references import ImageRef
 from featurelab.extractors.extraction import Extraction
 from featurelab.extractors.runtimes.batches import Batches
 from featurelab.extractors.runtimes.decoders import decoders
@@ -23,6 +25,7 @@ from featurelab.extractors.runtimes.decoders import decoders
 _CHUNK_ROWS = 128
 _CHUNK_VALUES = 8 << 20
 _DEVICE_CHUNKS = 4  # Under way at once: being decoded, sent, computed and stored.
+_HASHED_TOGETHER = 16
 
 Images = Sequence[Any] | np.ndarray
 # For each extraction that needs an image: its preprocessing, and what makes the row on a CPU.
@@ -92,7 +95,7 @@ class _Chunk:
         share: int,
     ) -> None:
         self.extractions, self.stores, self.count = extractions, stores, len(images)
-        self.keys = [store_key(image) for image in images] if any(stores) else []
+        self.keys = _keys(images, pool, share) if any(stores) else []
         self.rows = [extraction.new_rows(len(images)) for extraction in extractions]
         self.faults: list[str] = []
         needs: list[Needs] = [{} for _ in range(len(images))]
@@ -169,6 +172,18 @@ def _packed(extraction: Extraction, outputs: np.ndarray) -> np.ndarray:
             "Check its weights, and turn mixed precision off if it is on."
         )
     return extraction.pack(outputs)
+
+
+def _keys(images: Images, pool: Executor, share: int) -> list[str]:
+    """A reference knows its key. Beside a device, the pool hashes the other kinds of image."""
+    if share == 1 or isinstance(images[0], ImageRef):
+        return _keys_of(images)
+    parts = (images[i : i + _HASHED_TOGETHER] for i in range(0, len(images), _HASHED_TOGETHER))
+    return list(chain.from_iterable(pool.map(_keys_of, parts)))
+
+
+def _keys_of(images: Images) -> list[str]:
+    return [store_key(image) for image in images]
 
 
 def store_key(image: Any) -> str:
