@@ -1,5 +1,6 @@
 """Passing images through a device in batches that fit its memory."""
 
+import math
 import threading
 from collections.abc import Callable, Sequence
 
@@ -35,8 +36,9 @@ class Batches:
         """
         parts: list[list[np.ndarray]] = []
         done, total = 0, len(inputs[0])
+        most = max(fill_to, total)
         while done < total:
-            size = min(self.size, max(fill_to, total))
+            size = math.ceil(most / math.ceil(most / self.size))  # In equal parts.
             count = min(size, total - done)
             batch = [_filled(images[done : done + count], size) for images in inputs]
             try:
