@@ -50,7 +50,7 @@ def _clean_columns(content: Content) -> tuple[list[str], list[pa.ChunkedArray]] 
     if not all(names[1:]) or is_caption(names[0] or names[1]):
         return None
     ending = data[-64:].to_pybytes()
-    n_rows = count_byte(data, "\n") - ending[len(ending.rstrip()) :].count(b"\n")
+    n_rows = count_byte(content, "\n") - ending[len(ending.rstrip()) :].count(b"\n")
     limits.check_shape(content.path, (n_rows, len(names)), limits.MAX_TEXT_CELLS)
     first = next(csv.reader(start[1:2], delimiter=delimiter), [])
     if len(first) != len(names):

@@ -9,7 +9,6 @@ from itertools import chain, islice
 from statistics import median_low
 
 import numpy as np
-import pyarrow as pa
 
 from featurelab.base.errors import InputError
 from featurelab.datasets.tables import limits
@@ -34,7 +33,7 @@ def text_rows(content: Content) -> Iterator[Row]:
         sample = list(islice(lines, SAMPLE_ROWS))
         delimiter = find_delimiter(sample)
         width = median_low([text.count(delimiter) + 1 for text in sample] or [0])
-        length = count_byte(content.buffer, "\n") or count_byte(content.buffer, "\r")
+        length = count_byte(content, "\n") or count_byte(content, "\r")
         limits.check_shape(path, (length, width), limits.MAX_TEXT_CELLS)
         if has_row_names(sample, delimiter):
             header = next(place for place, text in enumerate(sample) if text.strip())
@@ -58,12 +57,14 @@ def is_caption(cell: str) -> bool:
 
 def text_lines(content: Content) -> Iterator[str]:
     """Decode a file a line at a time."""
-    return io.TextIOWrapper(pa.BufferReader(content.buffer), "utf-8-sig", newline="")
+    from pyarrow import BufferReader  # Slow to import, and `predict` on scans reads no sheet.
+
+    return io.TextIOWrapper(BufferReader(content.buffer), "utf-8-sig", newline="")
 
 
-def count_byte(buffer: pa.Buffer, character: str) -> int:
+def count_byte(content: Content, character: str) -> int:
     """Count an ASCII character, three times as fast as `bytes.count` does."""
-    text = np.frombuffer(buffer, np.uint8)
+    text = np.frombuffer(content.buffer, np.uint8)
     blocks = (text[start : start + _BLOCK_BYTES] for start in range(0, len(text), _BLOCK_BYTES))
     return sum(int(np.count_nonzero(block == ord(character))) for block in blocks)
 

@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from zipfile import ZipFile
-
-import pyarrow as pa
 
 from featurelab.base.errors import InputError
 from featurelab.datasets.tables import limits
 from featurelab.datasets.tables.columns import some
+
+if TYPE_CHECKING:  # Slow to import, and `predict` on scans reads no sheet.
+    import pyarrow as pa
 
 MATRICES = (".mat", ".npz", ".h5", ".hdf5")
 PARQUET = (".parquet", ".pq")
@@ -34,11 +35,13 @@ class Content(NamedTuple):
 
     path: Path
     suffix: str
-    buffer: pa.Buffer
+    buffer: "pa.Buffer"
     sheet: str | None
 
     def holding(self, data: bytes) -> "Content":
         """Return the same file with other bytes."""
+        import pyarrow as pa
+
         return self._replace(buffer=pa.py_buffer(data))
 
 
@@ -62,6 +65,8 @@ def check_file(path: Path) -> None:
 
 def read_content(path: Path, sheet: str | None) -> Content:
     """Read a text file or a workbook. In a .zip with several tables, `sheet` names one."""
+    import pyarrow as pa
+
     check_file(path)
     suffix = path.suffix.lower()
     with reading(path, "Download or save it again."):
@@ -82,8 +87,10 @@ def read_content(path: Path, sheet: str | None) -> Content:
     return Content(path, kind, pa.py_buffer(data), sheet)
 
 
-def _read_whole(path: Path) -> pa.Buffer:
+def _read_whole(path: Path) -> "pa.Buffer":
     """Read into Arrow's memory, whose large pages fill several times as fast as a `bytes` does."""
+    import pyarrow as pa
+
     with path.open("rb") as file:
         buffer = pa.allocate_buffer(path.stat().st_size)
         return buffer[: file.readinto(buffer)]

@@ -19,6 +19,7 @@ from featurelab.base.errors import InputError
 from featurelab.base.groups.origins import mark
 from featurelab.base.threads import limit_threads, worker_threads
 from featurelab.datasets.cohorts.scans import PatientScans
+from featurelab.datasets.scans.references import ImageRef
 from featurelab.extractors.attention.averages import MapAverages
 from featurelab.extractors.attention.maps import MapExtraction, StoredMaps
 from featurelab.extractors.attention.pooling import AttentionPool
@@ -209,7 +210,8 @@ class PatientAttentionExtractor(PatientExtractor):
         together = self.sequences is None and len(self.sequences_) == len(layout.channels)
         views = [TOGETHER.join(layout.channels)] if together else self.sequences_
         self.extraction_ = self._averaging()._resolve()
-        images, rows = [], {view: [] for view in views}
+        images: list[ImageRef] = []
+        rows: dict[str, list[range]] = {view: [] for view in views}
         for view in views:
             for patient in patients:
                 bag = slices_of(patient, view)
