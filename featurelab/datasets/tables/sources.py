@@ -114,7 +114,7 @@ def _read_arff(content: Content) -> Frame:
         text = io.TextIOWrapper(pa.BufferReader(content.buffer), "utf-8-sig")
         relation = arff.load(text, return_type=arff.DENSE_GEN)
         names, kinds = zip(*relation["attributes"], strict=True)
-        n_lines = count_byte(content.buffer, "\n") - len(names)  # Sparse rows are short.
+        n_lines = count_byte(content, "\n") - len(names)  # Sparse rows are short.
         limits.check_shape(path, (n_lines, len(names)), limits.MAX_TEXT_CELLS)
         frame = Frame.from_rows(path, list(names), enumerate(map(as_text, relation["data"]), 1))
     columns = [
