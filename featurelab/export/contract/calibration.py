@@ -48,9 +48,8 @@ class Calibration:
             totals = (powers := np.exp(scores)).sum(axis=1, keepdims=True)
             errors = powers / totals - targets
             slope = -np.vdot(errors, scores), (errors / lifted).sum() * floor / temperature
-            return (np.log(totals).sum() - np.vdot(targets, scores)) / n_rows, np.divide(
-                slope, n_rows
-            )
+            total = np.log(totals).sum() - np.vdot(targets, scores)
+            return total / n_rows, np.divide(slope, n_rows)
 
         best = minimize(loss, [0.0, -7.0], jac=True, bounds=[(-3, 4), (-25, 0)])
         return cls(*np.exp(best.x).tolist())
