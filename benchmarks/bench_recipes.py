@@ -45,7 +45,7 @@ def row(name, folder, changes, slices):
         outcome = Study(data, recipe, store=store).run(out)
     minutes = (time.perf_counter() - start) / 60
     frozen = recipe.change(FROZEN).pipeline(store=store)
-    control = evaluate(frozen, data.images, data.target, cv=outcome.protocol.splits)
+    control = evaluate(frozen, data.images, data.target, cv=outcome.protocol.folds.splits)
     scores = (100 * own.accuracy for own in (outcome.by_image, outcome.grouped, control))
     return name, folder, *scores, minutes
 
