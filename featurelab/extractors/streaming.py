@@ -4,7 +4,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from typing import Any
 
@@ -17,7 +17,7 @@ from featurelab.base.threads import worker_threads
 from featurelab.datasets.scans.pixels import image_key, read_pixels
 from featurelab.datasets.scans.preprocessing import Preprocessing, as_colour, stack_squares
 from featurelab.datasets.scans.references import ImageRef
-from featurelab.extractors.extraction import Extraction
+from featurelab.extractors.extraction import Extraction, Runner
 from featurelab.extractors.runtimes.batches import Batches
 from featurelab.extractors.runtimes.decoders import decoders
 
@@ -55,6 +55,8 @@ def stream_features(
     step = max(1, min(_CHUNK_ROWS, _CHUNK_VALUES // sum(e.new_rows(1).size for e in extractions)))
     step, ahead = (2 * step, _DEVICE_CHUNKS) if on_device else (step, 1)
     title = " + ".join(extraction.network.name for extraction in extractions)
+    # Held for the whole job: with more networks than stay loaded, each chunk would load them all.
+    runner_of = cache(lambda which: extractions[which].runner())
     faults: list[str] = []
     started: deque[Callable[[], _Chunk]] = deque()
     with (
@@ -63,7 +65,8 @@ def stream_features(
         progress_bar(title, len(images), verbose) as advance,
     ):
         for start in range(0, len(images), step):
-            chunk = _Chunk(extractions, stores, images[start : start + step], pool, share)
+            some = images[start : start + step]
+            chunk = _Chunk(extractions, stores, runner_of, some, pool, share)
             finish = partial(chunk.finish, advance, min(step, len(images)))
             started.append(senders.submit(finish).result if on_device else finish)
             # The pool works on the next chunks while this one goes to the device or the disk.
@@ -90,6 +93,7 @@ class _Chunk:
         self,
         extractions: Sequence[Extraction],
         stores: Sequence[PieceStore | None],
+        runner_of: Callable[[int], Runner],
         images: Images,
         pool: Executor,
         share: int,
@@ -106,7 +110,7 @@ class _Chunk:
             )
             if found.all():
                 continue
-            runner = self.runners[which] = extraction.runner()
+            runner = self.runners[which] = runner_of(which)
             each = None if isinstance(runner, Batches) else partial(_row, extraction, runner)
             for index in np.flatnonzero(~found):
                 needs[index][which] = extraction.preprocessing, each

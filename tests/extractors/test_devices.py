@@ -94,6 +94,12 @@ def test_a_device_lists_every_unreadable_image(device, network, mixed_files, tmp
     assert extractor.extraction_.pieces().holds(good)
 
 
+def test_three_networks_are_each_loaded_once_for_all_chunks(device, network, pictures):
+    extractors = [CNNExtractor(network, [stage], runtime="onnx").fit() for stage in (1, 2, 3)]
+    CNNExtractor.transform_together(extractors, pictures)
+    assert extraction._runner.cache_info().misses == 3
+
+
 def test_cuda_without_a_gpu_is_refused(network, monkeypatch):
     monkeypatch.setattr(cuda, "has_cuda", lambda: False)
     with pytest.raises(InputError, match="onnxruntime-gpu"):
