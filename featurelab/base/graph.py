@@ -54,10 +54,11 @@ class Graph:
         """Add ``x @ weights + bias``."""
         return self.add("Gemm", x, self.constant(weights), self.constant(bias))
 
-    def embed(self, model: onnx.ModelProto, x: str) -> str:
-        """Add another model's graph, fed by `x`, and return its last output."""
+    def embed(self, model: onnx.ModelProto, *inputs: str) -> str:
+        """Add another model's graph, fed by `inputs`, and return its last output."""
         inner = compose.add_prefix_graph(model.graph, self._name("part") + "/", inplace=True)
-        self.proto.node.append(helper.make_node("Identity", [x], [inner.input[0].name]))
+        for x, fed in zip(inputs, inner.input, strict=False):  # Old graphs list weights there too.
+            self.proto.node.append(helper.make_node("Identity", [x], [fed.name]))
         self.proto.node.extend(inner.node)
         self.proto.initializer.extend(inner.initializer)
         for opset in model.opset_import:

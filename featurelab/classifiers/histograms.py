@@ -1,9 +1,7 @@
-"""Growing and walking the regression trees of gradient boosting.
+"""Growing the regression trees of gradient boosting.
 
 They are the trees of scikit-learn's `HistGradientBoostingClassifier`, which on a few thousand rows
-spends most of its time in Python and holds the interpreter's lock. A tree is four arrays with an
-item a node: its column (`LEAF` for none), its cut, its left child, which the right one follows, and
-its value.
+spends most of its time in Python and holds the interpreter's lock.
 """
 
 import numpy as np
@@ -11,7 +9,6 @@ from numpy.typing import NDArray
 
 from featurelab.base.jit import kernel
 
-LEAF = -1
 _LEAST_CURVATURE = 1e-3
 # A gain must beat the best so far by this share, so that rounding never chooses among equal splits.
 _MARGIN = 1e-9
@@ -23,36 +20,34 @@ def grow_tree(
     n_bins: int,
     derivatives: NDArray[np.float64],
     least_rows: int,
-    columns: NDArray[np.int32],
-    cuts: NDArray[np.int32],
-    lefts: NDArray[np.int32],
-    values: NDArray[np.float64],
-) -> NDArray[np.float64]:
-    """Fill a tree's arrays, best split first, and return each row's Newton step.
+    most_leaves: int,
+) -> tuple[NDArray, ...]:
+    """Return each node's column, cut, left child and value, and each row's Newton step.
 
     `bins` has shape (n_features, n_rows), and `derivatives` holds each row's slope and curvature.
-    A row goes left if its bin is at most the cut.
+    The best split is made first. A row goes left if its bin is at most the cut.
     """
-    n_rows, n_nodes = bins.shape[1], len(columns)
+    n_rows, n_nodes = bins.shape[1], 2 * most_leaves - 1
+    columns, cuts = np.zeros(n_nodes, np.int32), np.zeros(n_nodes, np.int32)
+    lefts, values = np.zeros(n_nodes, np.int32), np.zeros(n_nodes)
     rows, spare = np.arange(n_rows, dtype=np.uint32), np.empty(n_rows, np.uint32)
     gathered = np.empty((n_rows, 2))
     # A node's rows are rows[start:stop], and each leaf has a slot for its histogram.
     starts, stops = np.zeros(n_nodes, np.int64), np.zeros(n_nodes, np.int64)
     slots, gains = np.zeros(n_nodes, np.int64), np.zeros(n_nodes)
-    histograms = np.empty((n_nodes // 2 + 1, len(bins), n_bins, 3))
+    histograms = np.empty((most_leaves, len(bins), n_bins, 3))
     stops[0], first_new, count = n_rows, 0, 1
     _count(bins, derivatives, rows, gathered, histograms[0])
     while True:
         for node in range(first_new, count):
-            slope, curvature = 0.0, 0.0
-            for place in range(starts[node], stops[node]):
-                slope += derivatives[rows[place], 0]
-                curvature += derivatives[rows[place], 1]
+            slope, curvature, own = 0.0, 0.0, rows[starts[node] : stops[node]]
+            for row in own:
+                slope += derivatives[row, 0]
+                curvature += derivatives[row, 1]
             values[node] = -slope / (curvature + 1e-15)
-            size = stops[node] - starts[node]
-            if count < n_nodes and size >= 2 * least_rows:
+            if count < n_nodes and _may_split(derivatives, own, least_rows):
                 gains[node], columns[node], cuts[node] = _best_split(
-                    histograms[slots[node]], slope, curvature, size, least_rows
+                    histograms[slots[node]], slope, curvature, len(own), least_rows
                 )
         parent = 0
         for node in range(count):
@@ -64,7 +59,10 @@ def grow_tree(
         middle = start + _partition(bins[columns[parent]], cuts[parent], rows[start:stop], spare)
         starts[left], stops[left], starts[right], stops[right] = start, middle, middle, stop
         lefts[parent], gains[parent], first_new, count = left, 0, left, count + 2
-        if count < n_nodes:
+        if count < n_nodes and (
+            _may_split(derivatives, rows[start:middle], least_rows)
+            or _may_split(derivatives, rows[middle:stop], least_rows)
+        ):
             # The larger side's histogram is what the smaller leaves of their parent's.
             small, large = (left, right) if middle - start < stop - middle else (right, left)
             slots[small], slots[large] = count // 2, slots[parent]
@@ -72,12 +70,23 @@ def grow_tree(
             _count(bins, derivatives, rows[starts[small] : stops[small]], gathered, part)
             _subtract(whole.reshape(-1), part.reshape(-1))
     steps = np.empty(n_rows)
-    for node in range(n_nodes):
+    for node in range(count):
         if not lefts[node]:
-            columns[node] = LEAF
             for place in range(starts[node], stops[node]):
                 steps[rows[place]] = values[node]
-    return steps
+    return columns[:count], cuts[:count], lefts[:count], values[:count], steps
+
+
+@kernel
+def _may_split(derivatives: NDArray, rows: NDArray, least_rows: int) -> bool:
+    """Tell whether there are rows enough for two leaves, and they aren't all alike."""
+    if len(rows) < 2 * least_rows:
+        return False
+    slope, curvature = derivatives[rows[0]]
+    for row in rows:  # noqa: SIM110
+        if derivatives[row, 0] != slope or derivatives[row, 1] != curvature:
+            return True
+    return False
 
 
 @kernel
@@ -112,7 +121,7 @@ def _best_split(
 ) -> tuple[float, int, int]:
     """Return the greatest fall in loss, or zero, with its column and cut."""
     unsplit = slope**2 / (curvature + 1e-15)
-    best, best_column, best_cut = unsplit, LEAF, 0
+    best, best_column, best_cut = unsplit, 0, 0
     bar = best * (1 + _MARGIN)
     for column in range(len(histogram)):
         left_slope, left_curvature, left_size = 0.0, 0.0, 0.0
@@ -146,20 +155,3 @@ def _partition(numbers: NDArray, cut: int, rows: NDArray, spare: NDArray) -> int
     for place in range(n_right):
         rows[n_left + place] = spare[place]
     return n_left
-
-
-@kernel
-def sum_trees(
-    X: NDArray[np.float32], columns: NDArray, thresholds: NDArray, lefts: NDArray, values: NDArray
-) -> NDArray[np.float64]:
-    """Add up each row's leaves. The trees' arrays have shape (n_rounds, n_scores, n_nodes)."""
-    scores = np.zeros((len(X), columns.shape[1]))
-    for row in range(len(X)):
-        for step in range(columns.shape[0]):
-            for score in range(columns.shape[1]):
-                node = 0
-                while lefts[step, score, node]:
-                    goes_right = X[row, columns[step, score, node]] > thresholds[step, score, node]
-                    node = lefts[step, score, node] + goes_right
-                scores[row, score] += values[step, score, node]
-    return scores

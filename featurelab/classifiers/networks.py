@@ -112,8 +112,7 @@ class Network(DenseLayers):
 
         sizes = [data.X.shape[1], *hidden, n_classes if n_classes > 2 else 1]
         network = AdamNetwork(sizes, check_random_state(self.random_state))
-        weights = data.row_weights(self.class_weight)
-        weights = np.asarray(np.ones(n_rows) if weights is None else weights, np.float32)
+        weights = data.each_weight(self.class_weight).astype(np.float32)
         epochs = network.epochs(
             data.standardized, data.codes, weights, batch, self.learning_rate_init, self.alpha
         )

@@ -145,10 +145,10 @@ class TrainingSet:
         return total
 
     @cached_property
-    def binned(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """Quantile edges, (n_bins - 1, n_features), and how many of them each cell exceeds."""
+    def binned(self) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
+        """Quantile edges, (n_bins - 1, n_features), and each cell's bin, (n_features, n_rows)."""
         edges = bin_edges(self.X)
-        return edges, bin_numbers(self.X, edges).astype(np.float32, order="F")
+        return edges, np.ascontiguousarray(bin_numbers(self.X, edges).T)
 
     def class_weights(self, class_weight: ClassWeight) -> NDArray[np.float64]:
         """Resolve None, "balanced" or a dict by label into one weight a class."""
@@ -171,6 +171,11 @@ class TrainingSet:
             return self.weights
         weights = self.class_weights(class_weight)[self.codes]
         return weights if self.weights is None else weights * self.weights
+
+    def each_weight(self, class_weight: ClassWeight) -> NDArray[np.float64]:
+        """Return `row_weights`, with ones in place of None."""
+        weights = self.row_weights(class_weight)
+        return np.ones(len(self.X)) if weights is None else np.ascontiguousarray(weights, float)
 
 
 class Member(ClassifierMixin, BaseEstimator, ABC):

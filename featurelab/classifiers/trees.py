@@ -1,32 +1,40 @@
-"""Trees, grown by scikit-learn on binned features."""
+"""One Gini tree, and a random forest of them, on binned features."""
 
+import math
 from dataclasses import dataclass
-from functools import reduce
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import check_random_state
 
-from featurelab.base.checks import check_count
-from featurelab.base.threads import thread_count
+from featurelab.base.checks import check_count, check_number, require
+from featurelab.base.threads import worker_threads
+from featurelab.classifiers.gini import grow_gini
+from featurelab.classifiers.nodes import Nodes
 from featurelab.classifiers.training import ClassWeight, Member, Seed, TrainingSet
 
 
 class _Voting(Member):
-    """Fitted `estimator_`: trees grown on bin numbers, with thresholds put back in raw units."""
+    """Fitted `trees_`, whose leaves hold each class's share."""
 
-    def _grow(self, estimator: Any, data: TrainingSet, class_weight: ClassWeight) -> None:
-        edges, bins = data.binned
-        self.estimator_ = estimator.fit(bins, data.codes, data.row_weights(class_weight))
-        self.trees_ = getattr(estimator, "estimators_", [estimator])
-        for tree in (fitted.tree_ for fitted in self.trees_):
-            splits = tree.children_left >= 0
-            tree.threshold[splits] = edges[tree.threshold[splits].astype(int), tree.feature[splits]]
+    trees_: Nodes
+    random_state: Seed
+
+    def _generator(self) -> np.random.Generator:
+        seed = self.random_state
+        return np.random.default_rng(
+            seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+        )
 
     def _proba(self, X: NDArray) -> NDArray:
-        return reduce(np.add, (tree.predict_proba(X, check_input=False) for tree in self.trees_))
+        return self.trees_.scores(X, len(self.classes_))
+
+    def onnx_output(self, features: Any) -> str:
+        """Add the trees to the graph of an export's `features`, and return the probabilities."""
+        shares = self.trees_._replace(values=self.trees_.values / len(self.trees_.roots))
+        return shares.onnx_scores(features, len(self.classes_))
 
 
 @dataclass(eq=False, repr=False)
@@ -48,8 +56,8 @@ class Tree(_Voting):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The sorted labels.
-    estimator_ : DecisionTreeClassifier
-        With its thresholds in the columns' own units.
+    trees_ : Nodes
+        Flat arrays, with thresholds in the columns' own units.
 
     See Also
     --------
@@ -77,12 +85,12 @@ class Tree(_Voting):
 
     def _fit(self, data: TrainingSet) -> None:
         check_count("max_splits", self.max_splits, 1)
-        tree = DecisionTreeClassifier(
-            max_leaf_nodes=self.max_splits + 1,
-            min_weight_fraction_leaf=self.min_weight_fraction_leaf,
-            random_state=self.random_state,
-        )
-        self._grow(tree, data, self.class_weight)
+        check_number("min_weight_fraction_leaf", self.min_weight_fraction_leaf, 0, 0.5)
+        (edges, bins), weights = data.binned, data.each_weight(self.class_weight)
+        most_splits = min(int(self.max_splits), len(weights))
+        limits = len(bins), most_splits, self.min_weight_fraction_leaf * weights.sum()
+        tree = grow_gini(bins, len(edges) + 1, data.codes, weights, *limits, self._generator())
+        self.trees_ = Nodes.join([tree], edges)
 
 
 @dataclass(eq=False, repr=False)
@@ -93,8 +101,8 @@ class BaggedTrees(_Voting):
     ----------
     n_estimators : int, default=30
         How many trees vote.
-    max_features : "sqrt", int or float, default="sqrt"
-        How many features each split tries.
+    max_features : {"sqrt", "log2"}, int, float or None, default="sqrt"
+        How many features each split tries: by name, as a count or as a share. None is all.
     class_weight : dict or "balanced", default=None
         Each label's weight. "balanced" gives every class the same total.
     random_state : int, RandomState or None, default=0
@@ -106,8 +114,8 @@ class BaggedTrees(_Voting):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The sorted labels.
-    estimator_ : RandomForestClassifier
-        With its thresholds in the columns' own units.
+    trees_ : Nodes
+        Flat arrays, with thresholds in the columns' own units.
 
     See Also
     --------
@@ -128,16 +136,37 @@ class BaggedTrees(_Voting):
     """
 
     n_estimators: int = 30
-    max_features: str | float = "sqrt"
+    max_features: str | float | None = "sqrt"
     class_weight: ClassWeight = None
     random_state: Seed = 0
     n_jobs: int | None = None
 
     def _fit(self, data: TrainingSet) -> None:
-        forest = RandomForestClassifier(
-            self.n_estimators,
-            max_features=self.max_features,
-            random_state=self.random_state,
-            n_jobs=1 if data.is_small else thread_count(self.n_jobs),
-        )
-        self._grow(forest, data, self.class_weight)
+        check_count("n_estimators", self.n_estimators, 1)
+        (edges, bins), weights = data.binned, data.each_weight(self.class_weight)
+        n_rows, ends = len(weights), weights.cumsum()
+        limits = self._n_tried(len(bins)), n_rows, 0.0
+
+        def grow(rng: np.random.Generator) -> tuple[NDArray, ...]:
+            # A row's weight is its chance of being drawn. Sorted draws are found the quickest.
+            drawn = ends[:-1].searchsorted(np.sort(rng.random(n_rows)) * ends[-1], "right")
+            times = np.bincount(drawn, minlength=n_rows).astype(float)
+            return grow_gini(bins, len(edges) + 1, data.codes, times, *limits, rng)
+
+        with worker_threads(self.n_jobs) as pool:
+            generators = self._generator().spawn(self.n_estimators)
+            trees = list((map if data.is_small else pool.map)(grow, generators))
+        self.trees_ = Nodes.join(trees, edges)
+
+    def _n_tried(self, n_features: int) -> int:
+        wanted = self.max_features
+        named = {"sqrt": math.sqrt(n_features), "log2": math.log2(n_features), None: n_features}
+        if isinstance(wanted, Integral):
+            count, valid = float(wanted), int(wanted) >= 1
+        elif isinstance(wanted, Real):
+            count, valid = float(wanted) * n_features, 0 < float(wanted) <= 1
+        else:
+            valid = isinstance(wanted, str | None) and wanted in named
+            count = named[wanted] if valid else 0
+        require("max_features", wanted, valid, '"sqrt", "log2", a count, or a share up to 1')
+        return max(1, int(count))

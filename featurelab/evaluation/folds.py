@@ -20,6 +20,7 @@ from featurelab.base.errors import InputError
 from featurelab.base.groups.fitting import fit, resolve_groups, task_of
 from featurelab.base.groups.splits import Split, make_splits
 from featurelab.base.tasks import Task, decide_task
+from featurelab.classifiers.training import Member
 from featurelab.evaluation.held_out import check_held_out
 from featurelab.evaluation.results import Evaluation
 
@@ -141,6 +142,8 @@ class Folds:
         # A class that the training rows lacked has a probability of zero.
         shares = np.zeros((len(fold.test), len(self.classes)))
         shares[:, np.searchsorted(self.classes, model.classes_)] = model.predict_proba(X)
+        if isinstance(model, Member):  # It answers with the most probable class.
+            return HeldOut(self.classes[shares.argmax(axis=1)], shares)
         return HeldOut(model.predict(X), shares)
 
     def fit_predict(self, model: Any, fold: Fold) -> HeldOut:

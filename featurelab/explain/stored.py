@@ -1,7 +1,7 @@
-"""Heat maps for many images, from a fitted pipeline and the maps that are already in the store."""
+"""Heat maps for many images, from a fitted pipeline and its networks' maps."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,8 @@ from featurelab.export.conversion.models import add_model
 from featurelab.export.image_input import in_layout
 from featurelab.export.metadata import DECISION, Metadata
 from featurelab.extractors.attention.estimator import AttentionExtractor
-from featurelab.extractors.base import as_images
+from featurelab.extractors.base import ImageExtractor, as_images
+from featurelab.extractors.onnx.graphs import add_columns, blocks_of
 from featurelab.extractors.streaming import Images
 
 
@@ -68,85 +69,84 @@ def explain_images(
     asked = [None] * len(images) if labels is None else list(labels)
     if len(asked) != len(images):
         raise InputError(f"There are {len(asked)} labels for {len(images)} images; give one each.")
-    stored = _StoredInputs()
-    if (model := _ProbedModel(pipeline, stored, method)).probe:
-        jobs = zip(images, asked, stored.read(images), strict=True)
+    if (model := _ProbedModel(pipeline, method)).probe:
+        images = in_layout(images, model.inputs.extractors[0][0].scan_layout_)
+        jobs = zip(images, asked, model.inputs.read(images), strict=True)
         return explain_each(model.explain, jobs, n_jobs)
-    pixels = _PixelInputs()
-    if (model := _ProbedModel(pipeline, pixels, method)).probe:
-        images = in_layout(images, pixels.extractors[0][0].scan_layout_)
-        return explain_each(model.explain, zip(images, asked, strict=True), n_jobs)
     explainer = Explainer(pipeline, method, n_jobs)
     return explain_each(explainer.explain, zip(images, asked, strict=True), n_jobs)
 
 
 def reads_stored_maps(pipeline: Any) -> bool:
     """Tell whether `explain_images` needs no network for this fitted pipeline, and so is quick."""
-    return _ProbedModel(pipeline, _StoredInputs(), "auto").probe is not None
+    model = _ProbedModel(pipeline, "auto")
+    sources = (source.extractor for source in model.inputs.sources if source.maps)
+    return bool(model.probe) and all(isinstance(each, AttentionExtractor) for each in sources)
 
 
-class _PixelInputs(ModelInputs):
-    """The front of a graph that runs its networks. `steps` has each input's preprocessing."""
+class _Source(NamedTuple):
+    """An extractor, with the graph's input for each stage's `maps`, or else for its `columns`."""
 
-    def __init__(self) -> None:
+    extractor: ImageExtractor
+    maps: dict[int, str]
+    columns: dict[str, NDArray]
+
+    def read(self, images: Images) -> Iterator[Tensors]:
+        """Yield those inputs for each image."""
+        if not self.maps:
+            for row in np.asarray(self.extractor.transform(images)):
+                yield {name: row[None, columns] for name, columns in self.columns.items()}
+            return
+        for batch in self.extractor.maps(images):
+            for maps in zip(*(batch[stage] for stage in self.maps), strict=True):
+                yield {name: x[None] for name, x in zip(self.maps.values(), maps, strict=True)}
+
+
+class _MapInputs(ModelInputs):
+    """The front of a graph that starts after its networks. `steps` has each map's preprocessing.
+
+    Attention's heat needs no other extractor's maps, so beside it their features are taken.
+    """
+
+    def __init__(self, method: str) -> None:
         super().__init__(Graph())
         self.steps: dict[str, Preprocessing] = {}
-
-    def pixels(self, steps: Preprocessing) -> str:
-        self.steps[name := super().pixels(steps)] = steps
-        return name
-
-
-class _StoredInputs(ModelInputs):
-    """The front of a graph that takes attention's stored maps, and other extractors' features."""
-
-    def __init__(self) -> None:
-        super().__init__(Graph())
-        self.steps: dict[str, Preprocessing] = {}
-        self._networks: list[tuple[Any, NDArray]] = []
+        self.sources: list[_Source] = []
+        self._method = method
 
     def network(self, extractor: Any, columns: NDArray) -> str:
-        graph, name = self.graph, f"network{len(self._networks)}"
-        self._networks.append((extractor, columns))
-        if not isinstance(extractor, AttentionExtractor):
+        graph, name = self.graph, f"network{len(self.sources)}"
+        attends = any(
+            isinstance(each, AttentionExtractor) and each.pooling_ == "attention"
+            for each, _ in self.networks_in_use()
+        )
+        if attends and self._method != "gradcam" and not isinstance(extractor, AttentionExtractor):
+            self.sources.append(_Source(extractor, {}, {name: columns}))
             return graph.input(name, TensorProto.FLOAT, ["batch", len(columns)])
-        extraction, parts = extractor.extraction_, []
-        for index, block in enumerate(extraction.blocks):
-            shape: list[int | str] = ["batch", block.shape[2], *block.shape[:2]]
-            pool = Graph()
-            pool.input("maps", TensorProto.FLOAT, shape)
-            features = extraction.add_features(pool, "maps", index)
-            pool.output("features", features, [extraction.widths[index]])
-            maps = graph.input(f"{name}_stage{block.stage}", TensorProto.FLOAT, shape)
-            parts.append(graph.embed(pool.finish(), maps))
-            self.steps[maps] = extractor.preprocessing_
-        joined = graph.add("Concat", *parts, axis=1)
-        return graph.add("Gather", joined, graph.constant(columns, np.int64), axis=1)
+        pools, maps = Graph(), {}
+        for stage, _, (*sides, channels) in blocks_of(extractor.extraction_, columns).values():
+            maps[stage] = f"{name}_stage{stage}"
+            self.steps[maps[stage]] = extractor.preprocessing_
+            for each in (pools, graph):
+                each.input(maps[stage], TensorProto.FLOAT, ["batch", channels, *sides])
+        add_columns(pools, extractor.extraction_, columns, maps)
+        self.sources.append(_Source(extractor, maps, {}))
+        return graph.embed(pools.finish(), *maps.values())
 
     def read(self, images: Images) -> Iterator[Tensors]:
         """Yield the graph's inputs for each image."""
-        streams = [_rows(f"network{n}", *pair, images) for n, pair in enumerate(self._networks)]
-        for parts in zip(*streams, strict=True):
+        for parts in zip(*(source.read(images) for source in self.sources), strict=True):
             yield {name: values for part in parts for name, values in part.items()}
-
-
-def _rows(name: str, extractor: Any, columns: NDArray, images: Images) -> Iterator[Tensors]:
-    if not isinstance(extractor, AttentionExtractor):
-        yield from ({name: row[None, columns]} for row in np.asarray(extractor.transform(images)))
-        return
-    for batch in extractor.stored_maps(images):
-        for maps in zip(*batch.values(), strict=True):
-            yield {f"{name}_stage{n}": x[None] for n, x in zip(batch, maps, strict=True)}
 
 
 class _ProbedModel:
     """A pipeline's graph, whose one pass gives both an answer and its evidence.
 
-    `probe` is None if the graph can't give heat maps from these `inputs`.
+    `probe` is None if the graph can't give heat maps from the networks' stages.
     """
 
-    def __init__(self, pipeline: Any, inputs: _StoredInputs | _PixelInputs, method: str) -> None:
-        self.inputs, self.probe = inputs, None
+    def __init__(self, pipeline: Any, method: str) -> None:
+        self.inputs, self.probe = _MapInputs(method), None
         graph, output = self.inputs.graph, add_model(pipeline, self.inputs)
         self.inputs.finish()
         last = pipeline_steps(pipeline)[-1][1]
@@ -159,16 +159,14 @@ class _ProbedModel:
             content = graph.finish().SerializeToString()
             self.probe = choose_probe(content, self._metadata, method, list(outputs))
 
-    def explain(self, image: AnyImage, label: Any, stored: Tensors | None = None) -> Explanation:
+    def explain(self, image: AnyImage, label: Any, inputs: Tensors) -> Explanation:
         assert self.probe
         pixels, classes = read_pixels(image), self._metadata.classes
-        steps = self.inputs.steps
-        inputs = stored or {name: each.apply(pixels)[None] for name, each in steps.items()}
         tensors = self.probe.halves.body(inputs)
         values, best = tensors[self._metadata.output][0].tolist(), int(tensors[DECISION].argmax())
         code = best if label is None else class_code(label, classes)
         grids = self.probe.evidence(tensors, code)
-        placed = [place(grid, pixels, steps[source]) for source, grid in grids]
+        placed = [place(grid, pixels, self.inputs.steps[source]) for source, grid in grids]
         heat, method = as_heat(np.sum(placed, axis=0)), self.probe.name
         if not classes:
             return Explanation(pixels, heat, values[0], None, None, method)

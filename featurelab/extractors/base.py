@@ -1,7 +1,7 @@
 """What every extractor offers, whether its network is frozen or learns."""
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -110,6 +110,16 @@ class ImageExtractor(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
                 matrix[start : start + len(rows)] = extraction.unpack(rows)
             start += len(chunks[0])
         return matrices
+
+    def maps(self, X: Any) -> Iterator[dict[int, np.ndarray]]:
+        """Yield the maps that the features of the images `X` are pooled from, a batch at a time.
+
+        Each batch gives, under each stage's number, a float32 array of shape (images, channels,
+        rows, columns). Attention's come from its store, as it sees them.
+        """
+        images, extraction = self._new_images(X), self._fitted().with_maps()
+        for (rows,) in stream_features([extraction], images, self.n_jobs, self.verbose):
+            yield extraction.maps(rows)
 
     def memorised(self, X: Any) -> np.ndarray:
         """Tell, for each image of `X`, whether `fit` learned from it, whatever its path."""

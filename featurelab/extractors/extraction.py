@@ -16,6 +16,7 @@ from featurelab.base.timed import TIMED_THREADS
 from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.extractors.columns import Block, plan_blocks
 from featurelab.extractors.network import SizedBackbone
+from featurelab.extractors.poolings import POOLINGS
 from featurelab.extractors.runtimes.batches import Batches
 from featurelab.extractors.runtimes.bfloat16 import Bfloat16Runner
 from featurelab.extractors.runtimes.choice import (
@@ -147,12 +148,31 @@ class Extraction:
         """Add one block's columns to a `Graph`, given its stage's maps."""
         return graph.add("Flatten", self.blocks[index].pooling.apply(graph.add, maps))
 
+    def flattened(self) -> "Extraction":
+        """Return the extraction whose columns are the whole maps of these stages, with no store."""
+        whole = (block._replace(pooling=POOLINGS["flatten"][0]) for block in self.blocks)
+        running = self.runtime, self.batch_size, self.mixed_precision, self.mirror
+        blocks = tuple(dict.fromkeys(whole))
+        return Extraction(self.network, self.preprocessing, blocks, None, *running)
+
+    def with_maps(self) -> "Extraction":
+        """Return an extraction of the same stages whose rows `maps` takes."""
+        return self.flattened()
+
+    def maps(self, rows: np.ndarray) -> dict[int, np.ndarray]:
+        """Return each stage's maps, of shape (images, channels, rows, columns), by its number."""
+        parts = np.hsplit(rows, np.cumsum(self.widths[:-1], dtype=int))
+        return {
+            block.stage: part.reshape(len(rows), -1, *block.shape[:2])
+            for block, part in zip(self.blocks, parts, strict=True)
+        }
+
     def runner(self) -> Runner:
         """Load the network. The last few stay loaded, for the next fold or prediction."""
         return _runner(replace(self, store=None))
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _runner(extraction: Extraction) -> Runner:
     from featurelab.extractors.onnx.graphs import feature_graph
     from featurelab.extractors.onnx.rewriting import broadcast_gates

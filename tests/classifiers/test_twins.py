@@ -9,7 +9,7 @@ from scipy.special import softmax
 from sklearn.datasets import make_blobs, make_classification
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
@@ -124,7 +124,7 @@ def test_neighbors_are_scikit_learns(k):
 def test_bins_count_the_edges_below(X, spread):
     X = X + spread * np.arange(300, dtype=np.float32)[:, None]
     edges, bins = TrainingSet(X, np.arange(300) % 2).binned
-    np.testing.assert_array_equal(bins, (X[:, None] > edges).sum(axis=1))
+    np.testing.assert_array_equal(bins.T, (X[:, None] > edges).sum(axis=1))
 
 
 def test_a_tree_on_few_distinct_values_is_the_exact_tree():
@@ -133,6 +133,39 @@ def test_a_tree_on_few_distinct_values_is_the_exact_tree():
     twin = DecisionTreeClassifier(max_leaf_nodes=11, random_state=0).fit(X, y)
     ours = make_classifier("fine_tree", max_splits=10).fit(X, y)
     np.testing.assert_allclose(ours.predict_proba(X), twin.predict_proba(X))
+
+
+@pytest.mark.parametrize(("n_classes", "least"), [(2, 0.0), (5, 0.03), (12, 0.01)])
+def test_a_weighted_tree_is_scikit_learns(n_classes, least):
+    rng = np.random.default_rng(n_classes)
+    X, weights = rng.integers(20, size=(900, 6)), rng.uniform(0.1, 3, 900)
+    y = (X[:, :2].sum(axis=1) + rng.integers(9, size=900)) * n_classes // 47
+    limit = {"min_weight_fraction_leaf": least}
+    twin = DecisionTreeClassifier(max_leaf_nodes=16, **limit).fit(X, y, weights)
+    ours = make_classifier("fine_tree", max_splits=15, **limit).fit(X, y, weights)
+    np.testing.assert_allclose(ours.predict_proba(X), twin.predict_proba(X), atol=1e-12)
+
+
+def test_a_full_tree_splits_where_only_the_next_split_gains():
+    X, y = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), [0, 1, 1, 0]
+    assert make_classifier("fine_tree").fit(X, y).predict(X).tolist() == y
+
+
+@pytest.mark.parametrize("max_features", ["sqrt", "log2", None, 2, 0.5])
+def test_a_large_forest_votes_as_scikit_learns_does(max_features):
+    X, y = noisy()
+    X, weights = X.round(1), np.random.default_rng(0).uniform(0.2, 2, len(y))
+    options = {"n_estimators": 400, "max_features": max_features, "random_state": 0}
+    twin = RandomForestClassifier(**options).fit(X[::2], y[::2], weights[::2])
+    ours = make_classifier("bagged_trees", **options).fit(X[::2], y[::2], weights[::2])
+    # Two of scikit-learn's own forests of this size differ by about 0.02.
+    assert np.abs(ours.predict_proba(X) - twin.predict_proba(X)).mean() < 0.03
+
+
+def test_a_forest_is_the_same_on_any_number_of_threads():
+    X, y = noisy(2000, 20)
+    one, two = (make_classifier("bagged_trees", n_jobs=n).fit(X, y) for n in (1, 2))
+    np.testing.assert_array_equal(one.predict_proba(X), two.predict_proba(X))
 
 
 @pytest.mark.parametrize("solver", ["full", "covariance_eigh", "randomized"])
@@ -215,7 +248,7 @@ def test_a_budget_caps_the_cost(budget, cost):
 def test_boosting_is_scikit_learns(n_rows, n_features, n_classes, weighted):
     X, y = noisy(n_rows, n_features, n_classes)
     weights = np.random.default_rng(0).uniform(0.5, 2, n_rows) if weighted else None
-    bins = TrainingSet(X, y).binned[1]
+    bins = TrainingSet(X, y).binned[1].T
     least = min(n_rows // 20, 20)
     twin = HistGradientBoostingClassifier(max_iter=6, max_leaf_nodes=9, min_samples_leaf=least)
     model = make_classifier("boosted_trees", n_estimators=6, max_splits=8).fit(X, y, weights)

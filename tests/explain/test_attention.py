@@ -51,7 +51,7 @@ def test_the_map_from_the_file_points_at_the_patch(name, attention, tmp_path):
 def test_under_a_linear_head_it_is_each_positions_weight_times_its_evidence(attention):
     model = attention().fit(IMAGES, LABELS)
     (pool,), ((weights, _),) = model.extraction_.pools, model.head_
-    (maps,) = next(model.stored_maps(NEW[:1])).values()
+    (maps,) = next(model.maps(NEW[:1])).values()
     positions = (maps.reshape(6, -1).T - pool.centre) * pool.scale
     lead, expected = (weights[:, 1] - weights[:, 0]).reshape(3, 4), np.zeros(64)
     for query, position in itertools.product(range(3), range(64)):

@@ -118,7 +118,7 @@ def test_it_finds_a_spot_that_averaging_drowns(make, fitted):
 
 def test_features_equal_the_slow_twins_on_the_networks_own_maps(network, fitted):
     maps = [np.moveaxis(x, 3, 1) for x in network.predict_on_batch(IMAGES[:9].astype("float32"))]
-    (stored,) = fitted.stored_maps(IMAGES[:9])
+    (stored,) = fitted.maps(IMAGES[:9])
     expected = []
     for pool, exact, kept in zip(fitted.extraction_.pools, maps, stored.values(), strict=True):
         reach = np.ptp(exact, axis=(2, 3), keepdims=True)

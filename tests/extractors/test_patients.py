@@ -139,7 +139,7 @@ def test_attention_is_one_softmax_over_all_slices(spotted, network):
     patient, (pool,) = spotted.X["scans"].iloc[0], extractor.pools_["green"]
     green = [read_pixels(image)[..., 1] for image in slices_of(patient, "red+green+blue")]
     slicewise = AttentionExtractor(network, [2], pooling="avg").fit(green, [0, 1, 0])
-    (maps,) = slicewise.stored_maps(green)
+    (maps,) = slicewise.maps(green)
     positions = (maps[2].transpose(0, 2, 3, 1).reshape(-1, 8) - pool.centre) * pool.scale
     wanted = softmax(pool.queries @ positions.T, axis=1) @ positions
     np.testing.assert_allclose(features[0], wanted.ravel(), atol=1e-4)

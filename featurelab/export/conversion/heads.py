@@ -17,8 +17,7 @@ from featurelab.base.pipelines import Extractor
 from featurelab.classifiers.discriminant import Discriminant
 from featurelab.classifiers.mix import RankedMix
 from featurelab.classifiers.networks import DenseLayers
-from featurelab.classifiers.training import Member, StandardizedMember
-from featurelab.classifiers.trees import BaggedTrees, Tree
+from featurelab.classifiers.training import StandardizedMember
 from featurelab.export.conversion import stock
 from featurelab.export.conversion.curves import interpolate
 from featurelab.export.conversion.features import PendingFeatures
@@ -109,14 +108,12 @@ def _mix(model: RankedMix, features: PendingFeatures) -> str:
 
 
 def _trees(model: Any, features: PendingFeatures) -> str:
-    trees = model.estimator_ if isinstance(model, Member) else model
-    converted = stock.convert(trees, features.width, zipmap=False)
+    converted = stock.convert(model, features.width, zipmap=False)
     return features.graph.embed(converted, features.values())
 
 
 _HEADS: dict[type, Callable[[Any, PendingFeatures], str]] = {
     Discriminant: _discriminants,
     RankedMix: _mix,
-    **dict.fromkeys([Tree, BaggedTrees], _trees),
     **dict.fromkeys([DecisionTreeClassifier, RandomForestClassifier, ExtraTreesClassifier], _trees),
 }

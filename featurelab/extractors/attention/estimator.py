@@ -1,6 +1,6 @@
 """The scikit-learn estimator that learns where in a frozen network's map to pool."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,7 +18,6 @@ from featurelab.extractors.attention.maps import MapExtraction, StoredMaps
 from featurelab.extractors.attention.training import Head, Settings, train_head
 from featurelab.extractors.base import as_images
 from featurelab.extractors.learning import LearningExtractor, pick
-from featurelab.extractors.streaming import stream_features
 from featurelab.extractors.training.rows import resolve_targets
 
 
@@ -217,16 +216,6 @@ class AttentionExtractor(LearningExtractor):
     def prepare(self, X: Any) -> None:
         """Extract the maps of the images `X` into the store, or else into a temporary one."""
         self.averaging().prepare(X)
-
-    def stored_maps(self, X: Any) -> Iterator[dict[int, np.ndarray]]:
-        """Yield the maps of the images `X`, a batch at a time, as attention sees them.
-
-        Each batch gives, under each stage's number, a float32 array of shape (images, channels,
-        rows, columns). Maps that the store lacks are extracted.
-        """
-        images = self._new_images(X)
-        for (rows,) in stream_features([self._fitted()], images, self.n_jobs, self.verbose):
-            yield self.extraction_.maps(rows)
 
     def _network_keys(self) -> object:
         return self.averaging()._network_keys()

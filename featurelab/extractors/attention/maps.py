@@ -16,7 +16,6 @@ from featurelab.base.cache.keys import hash_values
 from featurelab.base.cache.pieces import PieceStore
 from featurelab.base.timed import TIMED_THREADS
 from featurelab.extractors.extraction import Extraction, Runner
-from featurelab.extractors.poolings import POOLINGS
 from featurelab.extractors.streaming import Images, fill_store, store_key
 
 #: A channel's value furthest from its mean gets this code, or its negative.
@@ -78,8 +77,10 @@ class MapExtraction(Extraction):
     def unpack(self, rows: np.ndarray) -> np.ndarray:
         return np.hstack([stage["mean"] for stage in self.stages(rows)])
 
+    def with_maps(self) -> Self:
+        return self
+
     def maps(self, rows: np.ndarray) -> dict[int, np.ndarray]:
-        """Return each stage's maps, of shape (images, channels, rows, columns), by its number."""
         maps = {}
         for block, stage in zip(self.blocks, self.stages(rows), strict=True):
             values = stage["mean"][..., None] + stage["step"][..., None] * stage["codes"]
@@ -91,7 +92,7 @@ class MapExtraction(Extraction):
         store = self.store or _temporary_stores.get(os.getpid())
         if not store or TIMED_THREADS.get():
             return None
-        key = hash_values(_FORMAT, self.network.key, self._flattened().provenance())
+        key = hash_values(_FORMAT, self.network.key, self.flattened().provenance())
         return PieceStore(Path(store).expanduser() / "maps" / key, writable=bool(self.store))
 
     def kept(self) -> Self:
@@ -99,12 +100,7 @@ class MapExtraction(Extraction):
         return replace(self, store=self.store or _temporary_store())
 
     def runner(self) -> Runner:
-        return self._flattened().runner()
-
-    def _flattened(self) -> Extraction:
-        blocks = tuple(block._replace(pooling=POOLINGS["flatten"][0]) for block in self.blocks)
-        running = self.runtime, self.batch_size, self.mixed_precision, self.mirror
-        return Extraction(self.network, self.preprocessing, blocks, None, *running)
+        return self.flattened().runner()
 
 
 class StoredMaps:

@@ -1,11 +1,14 @@
 """The edits that turn the ONNX graph of a network's stages into one of features."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import onnx
 from onnx import TensorProto
 from onnx.utils import Extractor
 
 from featurelab.base.graph import Graph
+from featurelab.extractors.columns import Block
 from featurelab.extractors.extraction import Extraction
 from featurelab.extractors.network import Shape
 
@@ -18,9 +21,8 @@ def feature_graph(
     It holds only the layers that those columns depend on. With `grey_too`, the pixels may have
     one channel in place of three.
     """
-    owner = np.repeat(np.arange(len(extraction.blocks)), extraction.widths)
-    stages = {index: extraction.blocks[index].stage for index in np.unique(owner[columns])}
-    network = onnx.load_from_string(extraction.network.graph(max(stages.values())))
+    depth = max(block.stage for block in blocks_of(extraction, columns).values())
+    network = onnx.load_from_string(extraction.network.graph(depth))
     graph, size = Graph(), extraction.preprocessing.size
     channels: int | str = "channels" if grey_too else 3
     pixels = graph.input("pixels", TensorProto.UINT8, ["batch", size, size, channels])
@@ -35,14 +37,31 @@ def feature_graph(
     if extraction.mirror:
         shapes = extraction.network.shapes()
         maps = [_mean_of_views(graph, *pair) for pair in zip(maps, shapes, strict=False)]
+    add_columns(graph, extraction, columns, dict(enumerate(maps, 1)))
+    return Extractor(graph.finish()).extract_model(["pixels"], ["features"])
 
-    parts = [extraction.add_features(graph, maps[s - 1], index) for index, s in stages.items()]
-    features, kept = graph.add("Concat", *parts, axis=1), np.isin(owner, list(stages))
+
+def blocks_of(extraction: Extraction, columns: np.ndarray) -> dict[int, Block]:
+    """Return the blocks that these columns are in, by their places."""
+    places = np.unique(_owners(extraction)[columns]).tolist()
+    return {place: extraction.blocks[place] for place in places}
+
+
+def add_columns(
+    graph: Graph, extraction: Extraction, columns: np.ndarray, maps: Mapping[int, str]
+) -> None:
+    """Give a graph the output `features`: these columns, from the `maps` of each stage."""
+    blocks = blocks_of(extraction, columns)
+    parts = [extraction.add_features(graph, maps[b.stage], place) for place, b in blocks.items()]
+    features, kept = graph.add("Concat", *parts, axis=1), np.isin(_owners(extraction), list(blocks))
     renumbered = (np.cumsum(kept) - 1)[columns]
     if not np.array_equal(renumbered, np.arange(kept.sum())):
         features = graph.add("Gather", features, graph.constant(renumbered, np.int64), axis=1)
     graph.output("features", features, [len(columns)])
-    return Extractor(graph.finish()).extract_model(["pixels"], ["features"])
+
+
+def _owners(extraction: Extraction) -> np.ndarray:
+    return np.repeat(np.arange(len(extraction.blocks)), extraction.widths)
 
 
 def _mirrored(graph: Graph, planes: str) -> str:
