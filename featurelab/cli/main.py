@@ -69,7 +69,7 @@ def main() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     atexit.register(gc.freeze)
     # Imports make many objects and little garbage, and the default keeps going through them.
-    gc.set_threshold(50_000)
+    gc.set_threshold(100_000, 20)
     logging.disable(logging.ERROR)  # Libraries log each quirk of a file, and of their own caches.
     warnings.showwarning = _show_warning
     try:

@@ -41,6 +41,7 @@ _STYLE = {
     "font.size": 9,
     "legend.frameon": False,
     "pdf.fonttype": 42,  # Journals refuse the default kind.
+    "savefig.format": "svg",  # Whose measures of text the layout goes by.
     "svg.fonttype": "none",
     "text.parse_math": False,  # A class may be named "$5 or $10".
 }
@@ -99,6 +100,7 @@ class Page:
             figure = Figure((WIDTH, 3.6), dpi=_SVG_DOTS_AN_INCH, layout="constrained")
             draw(figure, *arguments)
             _plain_log_ticks(figure)
+            _lay_out(figure)
             figure.savefig(path, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
             _save_for_print(figure, path)
         svg = path.read_text(encoding="utf-8")
@@ -159,14 +161,20 @@ def _cell(value: Any, spec: str) -> str:
 
 def _save_for_print(figure: Figure, svg: Path) -> None:
     """Put a PDF and a PNG beside the SVG file that has just been drawn."""
-    _keep_layout(figure)
+    _keep_labels(figure)
     figure.savefig(svg.with_suffix(".pdf"), metadata={"CreationDate": None})
     figure.savefig(svg.with_suffix(".png"), dpi=_DOTS_AN_INCH, pil_kwargs=_QUICK_PNG)
 
 
-def _keep_layout(figure: Figure) -> None:
-    """Fix the places that the last drawing found, since finding them is most of the work."""
-    figure.set_layout_engine("none")
+def _lay_out(figure: Figure) -> None:
+    """Place the axes once. While it has a layout engine, a figure is drawn twice for each file."""
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    figure.set_layout_engine(None)
+
+
+def _keep_labels(figure: Figure) -> None:
+    """Fix the axis labels where the last drawing put them, since placing them measures all text."""
     for axes in figure.axes:
         for axis in (axes.xaxis, axes.yaxis):
             drawn = axis.label.get_transform().transform(axis.label.get_position())

@@ -1,5 +1,6 @@
 """A model's heat maps on held-out images: pictures of a few, and how often they hit the lesion."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -47,9 +48,12 @@ def study_heat(
     right = (said == data.target[rows])[ranked]
     mistakes, successes = (_first_of_each(data.groups[rows], ranked[r]) for r in (~right, right))
     shown = np.r_[mistakes[:N_EXAMPLES], take_turns(said, successes)[:n_right]]
-    masks = _lesions(data, rows, _MOST_STORED if reads_stored_maps(model) else _MOST_COMPUTED)
+    lesions = _lesions(data, rows)
+    masks = dict(islice(lesions, _MOST_COMPUTED))
+    if len(masks) == _MOST_COMPUTED and reads_stored_maps(model):
+        masks.update(islice(lesions, _MOST_STORED - _MOST_COMPUTED))
     # A lesion is evidence for its own class, whatever the model answered.
-    checked = [row for row in masks if data.target[row] in model.classes_]
+    checked = [row for row in sorted(masks) if data.target[row] in model.classes_]
     labels = [*said[shown], *data.target[checked]]
     maps = explain_images(model, data.images[[*rows[shown], *checked]], labels)
     pictured = [(next(maps), data.mask(row)) for row in rows[shown]]
@@ -74,11 +78,10 @@ def _first_of_each(groups: NDArray, ranked: NDArray) -> NDArray:
     return ranked[np.sort(np.unique(groups[ranked], return_index=True)[1])]
 
 
-def _lesions(data: ImageSet, rows: NDArray, most: int) -> dict[int, NDArray]:
-    """Return the masks of a random sample of the rows that show a lesion."""
+def _lesions(data: ImageSet, rows: NDArray) -> Iterator[tuple[int, NDArray]]:
+    """Yield the rows that show a lesion with their masks, in a random order."""
     masks = ((row, data.mask(row)) for row in np.random.default_rng(0).permutation(rows))
-    marked = ((row, mask) for row, mask in masks if mask is not None and mask.any())
-    return dict(sorted(islice(marked, most), key=lambda pair: pair[0]))
+    return ((row, mask) for row, mask in masks if mask is not None and mask.any())
 
 
 def _hits(explanation: Explanation, mask: NDArray) -> tuple[bool, bool]:
