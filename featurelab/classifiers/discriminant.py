@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import cho_factor, cho_solve
 from scipy.special import softmax
 from sklearn.utils import check_random_state
 
 from featurelab.base.checks import check_count, check_number
+from featurelab.base.cholesky import solve_positive
 from featurelab.base.threads import limit_threads
 from featurelab.classifiers.training import (
     ClassWeight,
@@ -104,8 +104,7 @@ class Discriminant(StandardizedMember):
 
     def _ridge_solve(self, matrix: NDArray, targets: NDArray) -> NDArray:
         matrix.flat[:: len(matrix) + 1] += self.ridge
-        factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-        return cho_solve(factor, targets, check_finite=False)
+        return solve_positive(matrix, targets)
 
     def _proba(self, X: NDArray) -> NDArray:
         shares = np.empty((len(X), len(self.classes_)))

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import cho_factor, cho_solve
 
+from featurelab.base.cholesky import solve_positive
 from featurelab.selectors.problem import Problem, centred
 
 _WIDTH = 1.0
@@ -52,8 +52,11 @@ def feature_gains(problem: Problem) -> NDArray[np.float32]:
 
 
 def _solve(kernel: NDArray[np.float32], problem: Problem) -> NDArray[np.float32]:
-    kernel = kernel + _GROUP_EFFECT * (problem.groups[:, None] == problem.groups)
+    kernel = kernel.copy()
+    if problem.n_groups < problem.n_samples:
+        kernel[problem.groups[:, None] == problem.groups] += _GROUP_EFFECT
+    else:
+        kernel.flat[:: len(kernel) + 1] += _GROUP_EFFECT
     # Without the limit, a few very heavy rows that repeat would make the system singular.
     kernel.flat[:: len(kernel) + 1] += _PENALTY / np.minimum(problem.weights, 10)
-    factor = cho_factor(kernel.T, lower=True, overwrite_a=True, check_finite=False)
-    return cho_solve(factor, centred(problem.targets, problem.weights).T, check_finite=False)
+    return solve_positive(kernel, centred(problem.targets, problem.weights).T)

@@ -18,6 +18,15 @@ def make_thumbnail(pixels):
     return signature(pixels)["thumbnail"]
 
 
+def are_copies(first, second):
+    """Compare thumbnails pair by pair, with nothing shared between the pairs."""
+    a, b = copies._edges(first), copies._edges(second)
+    lengths = [np.sqrt((edges**2).sum(axis=(1, 2, 3))) for edges in (a, b)]
+    sparse = np.maximum(copies._detail(first), copies._detail(second)) < copies._FULL_DETAIL
+    least = np.where(sparse, copies._CONFIRM_CLOSELY, copies._CONFIRM)
+    return copies._agree(a, lengths[0], b, lengths[1], least)
+
+
 def components(size, first, second):
     graph = coo_array((np.ones(len(first)), (first, second)), shape=(size, size))
     return connected_components(graph)[1]
@@ -49,7 +58,7 @@ def test_the_search_finds_what_comparing_every_pair_does(monkeypatch):
     first, second = np.triu_indices(70, 1)
     same = np.any(
         [
-            copies.are_copies(thumbnails[first], thumbnails[second, ::a, ::b])
+            are_copies(thumbnails[first], thumbnails[second, ::a, ::b])
             for a in (1, -1)
             for b in (1, -1)
         ],
@@ -64,7 +73,20 @@ def test_the_search_finds_what_comparing_every_pair_does(monkeypatch):
 def test_one_head_with_another_lesion_is_no_copy():
     first, second = picture(0, 128) // 2, picture(0, 128) // 2
     first[40:54, 40:54] = second[70:84, 60:74] = 255
-    assert not copies.are_copies(make_thumbnail(first)[None], make_thumbnail(second)[None])
+    assert not are_copies(make_thumbnail(first)[None], make_thumbnail(second)[None])
+
+
+def test_stored_pairs_serve_only_the_same_images(tmp_path, monkeypatch):
+    thumbnails = np.stack([make_thumbnail(picture(seed, 64)) for seed in (0, 1, 0)])
+
+    def find(volumes):
+        return copies.find_look_alikes("abc", thumbnails, np.array(volumes), tmp_path).tolist()
+
+    assert find([0, 1, 2]) == [[2, 0]]
+    assert find([0, 1, 0]) == []
+    monkeypatch.setattr(copies, "_search", None)
+    assert find([0, 1, 2]) == [[2, 0]]
+    assert find([0, 1, 0]) == []
 
 
 def test_a_shared_blank_picture_joins_no_patients(tmp_path):

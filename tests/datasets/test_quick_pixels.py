@@ -1,7 +1,6 @@
 """The quick ways to decode and resize give Pillow's very pixels."""
 
 import io
-from itertools import count
 
 import numpy as np
 import pytest
@@ -26,9 +25,9 @@ def noise(shape, extreme=False):
 @given(SIDES, SIDES, SIDES, st.sampled_from([(), (3,)]), st.booleans())
 def test_the_compiled_resize_equals_pillows(rows, columns, size, channels, extreme):
     pixels, squares = noise((rows, columns, *channels), extreme)[::-1], []
-    for done in 0, 10**6:
+    for done in -(10**12), 10**12:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(preprocessing, "_resizes", count(done))
+            patch.setattr(preprocessing, "_resized_values", done)
             squares.append(preprocessing.Preprocessing(size).apply(pixels))
     np.testing.assert_array_equal(*squares)
 

@@ -1,6 +1,6 @@
 """Named arrays in one file, for finished folds and checkpoints. Nothing in it is a pickle."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -8,6 +8,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from featurelab.base.atomic import atomic_file
+from featurelab.base.cache.keys import hash_values
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
@@ -25,3 +26,18 @@ def load_arrays(path: Path) -> dict[str, np.ndarray] | None:
             return dict(np.load(file, allow_pickle=False))
     except (OSError, ValueError, EOFError, BadZipFile, NotImplementedError):
         return None
+
+
+def stored_arrays(
+    store: str | Path | None,
+    kind: str,
+    given: Sequence[np.ndarray],
+    make: Callable[[], dict[str, np.ndarray]],
+) -> dict[str, np.ndarray]:
+    """Return what `make` finds from the `given` arrays, unless the store has that already."""
+    if store is None:
+        return make()
+    path = Path(store) / kind / f"{hash_values(*given)}.npz"
+    if not (found := load_arrays(path)):
+        save_arrays(path, found := make())
+    return found

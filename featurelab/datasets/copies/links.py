@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featurelab.base.cache.arrays import load_arrays, save_arrays
-from featurelab.base.cache.keys import hash_values
+from featurelab.base.cache.arrays import stored_arrays
 from featurelab.datasets.copies.neighbours import nearest
 from featurelab.datasets.copies.registration import find_moved_copies, upright
 from featurelab.datasets.copies.search import has_detail
@@ -52,14 +51,8 @@ def find_links(
 
     Both of those give each row the number of its set.
     """
-    if store is None:
-        return _find_links(thumbnails, copies, volumes)
-    path = Path(store) / _FOLDER / f"{hash_values(thumbnails, copies, volumes)}.npz"
-    if stored := load_arrays(path):
-        return Links(**stored)
-    links = _find_links(thumbnails, copies, volumes)
-    save_arrays(path, links._asdict())
-    return links
+    given = thumbnails, copies, volumes
+    return Links(**stored_arrays(store, _FOLDER, given, lambda: _find_links(*given)._asdict()))
 
 
 def compared_rows(thumbnails: np.ndarray, volumes: np.ndarray) -> np.ndarray:

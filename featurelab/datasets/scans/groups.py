@@ -56,7 +56,7 @@ def group_images(
     stated, source = stated_patients(patients, patient_pattern, slices, places, rows, target, notes)
     split, folds = given_sides(places, rows), given_folds(rows, notes)
     thumbnails, volumes = signatures["thumbnail"], first_rows(item.stack for item in slices)
-    pairs = find_look_alikes((item.key for item in slices), thumbnails, volumes)
+    pairs = find_look_alikes((item.key for item in slices), thumbnails, volumes, store)
     people, guessed, links = stated, [""] * len(slices), None
     if not all(stated):
         copies = DisjointSets.linking(pairs, len(slices)).labels()

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
 from numbers import Integral
 
 import numpy as np
@@ -14,9 +13,9 @@ from featurelab.datasets.scans.intensity import find_window, to_uint8
 
 _DENOISERS = ("tv", "nlm", "tv+nlm")
 _MAX_SIZE = 4096
-# Loading the quicker resize takes as long as it saves on this many images.
-_FEW_RESIZES = 500
-_resizes = count()
+# Loading the quicker resize takes as long as it saves on this many values.
+_FEW_VALUES = 500 * 512**2
+_resized_values = 0
 
 
 @dataclass(frozen=True)
@@ -88,9 +87,11 @@ def stack_squares(squares: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+    global _resized_values
+    _resized_values += pixels.size
     # From version 13 on, Pillow goes down the columns first where they shrink this much more.
     tall = pixels.shape[0] - height > max(0, 2 * (pixels.shape[1] - width))
-    if tall or next(_resizes) < _FEW_RESIZES:
+    if tall or _resized_values < _FEW_VALUES:
         return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BICUBIC))
     from featurelab.datasets.scans.resizing import resize
 

@@ -135,7 +135,7 @@ def survey(
     cache = None if store is None else PieceStore(Path(store) / _FOLDER)
     total = sum(map(len, stacks))
     slices: list[Slice] = []
-    signatures = [np.empty(0, SIGNATURE)]
+    signatures = bytearray()  # It grows in place, where joining arrays would hold all twice.
     jobs_at_once = 1 if len(stacks) < 2 else None  # Counting the cores takes a slow import.
     with (
         worker_threads(jobs_at_once) as pool,
@@ -149,15 +149,13 @@ def survey(
             if cache and missing:
                 rows = np.concatenate([job.rows for job in missing])
                 cache.write([key for job in missing for key in job.row_keys()], _as_bytes(rows))
-            kept = []
             for job in jobs:
                 log.unreadable.update(job.failures)
                 for item, row in _worth_using(job, keep, log):
-                    kept.append(job.rows["signature"][row])
+                    signatures += job.rows["signature"][row].tobytes()
                     slices.append(item)
-            signatures.append(np.array(kept, SIGNATURE))
             advance(sum(map(len, chunk)))
-    return slices, np.concatenate(signatures)
+    return slices, np.frombuffer(signatures, SIGNATURE)
 
 
 def _chunks(stacks: list[Stack]) -> Iterator[list[Stack]]:

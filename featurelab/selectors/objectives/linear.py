@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solve
 
 from featurelab.base.checks import check_number
+from featurelab.base.cholesky import solve_positive
 from featurelab.base.groups.splits import Split
 from featurelab.base.jit import kernel
 from featurelab.base.threads import thread_count
@@ -168,7 +168,7 @@ class LinearObjective(FastObjective):
             dual = train.shape[1] < len(train)
             gram = train.T @ train if dual else train @ train.T
             gram.flat[:: len(gram) + 1] += self.alpha * train.shape[1]
-            solved = solve(gram, train_y.T if dual else train @ train_y.T, assume_a="pos")
+            solved = solve_positive(gram, train_y.T if dual else train @ train_y.T)
             predicted = (train @ solved if dual else solved).T @ test
             explained += float((predicted * (2 * test_y - predicted)).sum())
         return explained
