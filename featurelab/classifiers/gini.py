@@ -5,6 +5,7 @@ on a small table takes longer to check its input than to grow.
 """
 
 import heapq
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,24 +17,41 @@ _MARGIN = 1e-9
 _NO_SPLIT = -1.0  # Kernels are compiled on the promise that no number is infinite.
 
 
+class Rules(NamedTuple):
+    """How a tree grows.
+
+    Attributes
+    ----------
+    n_tried : int
+        The columns that a split tries, at random. It tries more if none of them allows one.
+    most_splits : int
+    least_weight : float
+        That of a leaf.
+    random_cuts : bool
+        Whether each column gets one cut at random, in place of its best.
+    """
+
+    n_tried: int
+    most_splits: int
+    least_weight: float = 0.0
+    random_cuts: bool = False
+
+
 @kernel
 def grow_gini(
     bins: NDArray[np.uint8],
     n_bins: int,
     codes: NDArray[np.intp],
     weights: NDArray[np.float64],
-    n_tried: int,
-    most_splits: int,
-    least_weight: float,
+    rules: Rules,
     rng: np.random.Generator,
 ) -> tuple[NDArray, ...]:
     """Return a tree as `Nodes.join` takes it, whose leaves hold each class's share.
 
-    `bins` has shape (n_features, n_rows). Each split tries `n_tried` columns at random, and more if
-    none of them allows one. Rows of no weight are left out.
+    `bins` has shape (n_features, n_rows). Rows of no weight are left out.
     """
     rows, n_classes = np.flatnonzero(weights), codes.max() + 1
-    most_nodes = 2 * min(most_splits, len(rows) - 1) + 1
+    most_nodes = 2 * min(rules.most_splits, len(rows) - 1) + 1
     columns, cuts = np.zeros(most_nodes, np.int32), np.zeros(most_nodes, np.int32)
     lefts = np.zeros(most_nodes, np.int32)
     # A node's rows are rows[start:stop].
@@ -44,7 +62,7 @@ def grow_gini(
         for node in range(first_new, count):
             own = rows[starts[node] : stops[node]]
             gain, columns[node], cuts[node] = _best_split(
-                bins, codes, weights, own, order, n_tried, least_weight, histogram, rng
+                bins, codes, weights, own, order, rules, histogram, rng
             )
             if gain != _NO_SPLIT:
                 heapq.heappush(waiting, (-gain, node))
@@ -97,8 +115,7 @@ def _best_split(
     weights: NDArray,
     rows: NDArray,
     order: NDArray,
-    n_tried: int,
-    least_weight: float,
+    rules: Rules,
     histogram: NDArray,
     rng: np.random.Generator,
 ) -> tuple[float, int, int]:
@@ -112,26 +129,28 @@ def _best_split(
     own, own_weights, total = rows.astype(np.uint32), weights[rows], totals.sum()
     left, filled = np.empty(len(classes)), np.zeros(len(histogram), np.bool_)
     best, best_column, best_cut = 0.0, 0, 0
+    least_weight = max(rules.least_weight, _MARGIN * total)
     for turn in range(len(order)):
-        if turn >= n_tried and best:
+        if turn >= rules.n_tried and best:
             break
         drawn = turn + int(rng.random() * (len(order) - turn))
         order[turn], order[drawn] = order[drawn], order[turn]
-        numbers = bins[order[turn]]
+        numbers, low, high = bins[order[turn]], len(histogram), 0
         for index in range(len(own)):
-            number = numbers[own[index]]
+            number = int(numbers[own[index]])
             histogram[number, places[index]] += own_weights[index]
-            filled[number] = True
+            filled[number], low, high = True, min(low, number), max(high, number)
+        drawn_cut = low + int(rng.random() * (high - low)) if rules.random_cuts else 0
         left[:], left_weight, last = 0, 0.0, -1
-        for number in range(len(filled)):
+        for number in range(low, high + 1):
             if not filled[number]:
                 continue
-            lighter = min(left_weight, total - left_weight)
-            if lighter >= max(least_weight, _MARGIN * total):
+            # A best cut goes midway between two bins, since those between hold none of the rows.
+            cut = drawn_cut if rules.random_cuts else (last + number) // 2
+            if last <= cut < number and min(left_weight, total - left_weight) >= least_weight:
                 purity = _purity(left, totals, left_weight, total)
                 if purity > best * (1 + _MARGIN):
-                    # Midway between the two bins, since those between hold none of these rows.
-                    best, best_column, best_cut = purity, order[turn], (last + number) // 2
+                    best, best_column, best_cut = purity, order[turn], cut
             for place in range(len(left)):
                 left[place] += histogram[number, place]
                 left_weight += histogram[number, place]

@@ -4,17 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.ensemble import ExtraTreesClassifier
 
 from featurelab.base.checks import check_count
-from featurelab.base.threads import thread_count
 from featurelab.classifiers.networks import Logistic
 from featurelab.classifiers.svm import KernelSVM
 from featurelab.classifiers.training import ClassWeight, Member, Seed, TrainingSet
+from featurelab.classifiers.trees import ExtraTrees
 
 _KNOTS = 64
 _FEW_CLASSES = 3
-# Every node of a tree holds a number for each class, so forests grow with rows times classes.
 _MOST_TREE_CLASSES = 20
 _MOST_LEAVES = 2000
 
@@ -89,17 +87,12 @@ class RankedMix(Member):
         members: list[Member] = [KernelSVM(random_state=self.random_state)]
         if n_rows <= self.small_rows and n_classes <= _FEW_CLASSES:
             members = [Logistic(C=1.5 / n_features), KernelSVM("rbf")]
-        self.estimators_ = [member.fit_shared(ranked) for member in members]
         if n_classes <= _MOST_TREE_CLASSES:
-            forest = ExtraTreesClassifier(
-                self.n_estimators,
-                min_samples_leaf=max(2, n_rows // _MOST_LEAVES),
-                random_state=self.random_state,
-                n_jobs=1 if data.is_small else thread_count(self.n_jobs),
+            least_rows = max(2, n_rows // _MOST_LEAVES)
+            members.append(
+                ExtraTrees(self.n_estimators, least_rows, self.random_state, self.n_jobs)
             )
-            forest.fit(ranked.X, ranked.codes, weights)
-            # Threads would add the trees' votes in any order, and take longer to start than that.
-            self.estimators_.append(forest.set_params(n_jobs=1))
+        self.estimators_ = [member.fit_shared(ranked) for member in members]
 
     def _prepare(self, X: NDArray) -> NDArray:
         ranks = np.empty(X.shape[::-1], np.float32)

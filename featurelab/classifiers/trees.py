@@ -1,6 +1,7 @@
-"""One Gini tree, and a random forest of them, on binned features."""
+"""One Gini tree, and forests of them, on binned features."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -11,7 +12,7 @@ from sklearn.utils import check_random_state
 
 from featurelab.base.checks import check_count, check_number, require
 from featurelab.base.threads import worker_threads
-from featurelab.classifiers.gini import grow_gini
+from featurelab.classifiers.gini import Rules, grow_gini
 from featurelab.classifiers.nodes import Nodes
 from featurelab.classifiers.training import ClassWeight, Member, Seed, TrainingSet
 
@@ -22,11 +23,25 @@ class _Voting(Member):
     trees_: Nodes
     random_state: Seed
 
-    def _generator(self) -> np.random.Generator:
-        seed = self.random_state
-        return np.random.default_rng(
-            seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
-        )
+    def _grow(
+        self,
+        data: TrainingSet,
+        rules: Rules,
+        weigh: Callable[[np.random.Generator], NDArray[np.float64]],
+        n_trees: int = 1,
+        n_jobs: int | None = None,
+    ) -> None:
+        """Grow each tree on the rows' weights that `weigh` gives it."""
+        (edges, bins), seed = data.binned, self.random_state
+        seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+
+        def grow(rng: np.random.Generator) -> tuple[NDArray, ...]:
+            return grow_gini(bins, len(edges) + 1, data.codes, weigh(rng), rules, rng)
+
+        with worker_threads(n_jobs) as pool:
+            generators = np.random.default_rng(seed).spawn(n_trees)
+            trees = list((map if data.is_small else pool.map)(grow, generators))
+        self.trees_ = Nodes.join(trees, edges)
 
     def _proba(self, X: NDArray) -> NDArray:
         return self.trees_.scores(X, len(self.classes_))
@@ -86,11 +101,10 @@ class Tree(_Voting):
     def _fit(self, data: TrainingSet) -> None:
         check_count("max_splits", self.max_splits, 1)
         check_number("min_weight_fraction_leaf", self.min_weight_fraction_leaf, 0, 0.5)
-        (edges, bins), weights = data.binned, data.each_weight(self.class_weight)
-        most_splits = min(int(self.max_splits), len(weights))
-        limits = len(bins), most_splits, self.min_weight_fraction_leaf * weights.sum()
-        tree = grow_gini(bins, len(edges) + 1, data.codes, weights, *limits, self._generator())
-        self.trees_ = Nodes.join([tree], edges)
+        weights = data.each_weight(self.class_weight)
+        least_weight = self.min_weight_fraction_leaf * weights.sum()
+        rules = Rules(data.X.shape[1], min(int(self.max_splits), len(weights)), least_weight)
+        self._grow(data, rules, lambda rng: weights)
 
 
 @dataclass(eq=False, repr=False)
@@ -143,30 +157,46 @@ class BaggedTrees(_Voting):
 
     def _fit(self, data: TrainingSet) -> None:
         check_count("n_estimators", self.n_estimators, 1)
-        (edges, bins), weights = data.binned, data.each_weight(self.class_weight)
-        n_rows, ends = len(weights), weights.cumsum()
-        limits = self._n_tried(len(bins)), n_rows, 0.0
+        (n_rows, n_features), ends = data.X.shape, data.each_weight(self.class_weight).cumsum()
 
-        def grow(rng: np.random.Generator) -> tuple[NDArray, ...]:
+        def draw(rng: np.random.Generator) -> NDArray[np.float64]:
             # A row's weight is its chance of being drawn. Sorted draws are found the quickest.
             drawn = ends[:-1].searchsorted(np.sort(rng.random(n_rows)) * ends[-1], "right")
-            times = np.bincount(drawn, minlength=n_rows).astype(float)
-            return grow_gini(bins, len(edges) + 1, data.codes, times, *limits, rng)
+            return np.bincount(drawn, minlength=n_rows).astype(np.float64)
 
-        with worker_threads(self.n_jobs) as pool:
-            generators = self._generator().spawn(self.n_estimators)
-            trees = list((map if data.is_small else pool.map)(grow, generators))
-        self.trees_ = Nodes.join(trees, edges)
+        rules = Rules(self._n_tried(n_features), n_rows)
+        self._grow(data, rules, draw, self.n_estimators, self.n_jobs)
 
     def _n_tried(self, n_features: int) -> int:
-        wanted = self.max_features
-        named = {"sqrt": math.sqrt(n_features), "log2": math.log2(n_features), None: n_features}
-        if isinstance(wanted, Integral):
-            count, valid = float(wanted), int(wanted) >= 1
-        elif isinstance(wanted, Real):
-            count, valid = float(wanted) * n_features, 0 < float(wanted) <= 1
-        else:
-            valid = isinstance(wanted, str | None) and wanted in named
-            count = named[wanted] if valid else 0
-        require("max_features", wanted, valid, '"sqrt", "log2", a count, or a share up to 1')
+        wanted, count = self.max_features, 0.0
+        if wanted is None:
+            count = n_features
+        elif isinstance(wanted, str):
+            count = {"sqrt": math.sqrt(n_features), "log2": math.log2(n_features) or 1}.get(
+                wanted, 0
+            )
+        elif isinstance(wanted, Integral):
+            count = int(wanted)
+        elif isinstance(wanted, Real) and float(wanted) <= 1:
+            count = float(wanted) * n_features
+        require("max_features", wanted, count > 0, '"sqrt", "log2", a count, or a share up to 1')
         return max(1, int(count))
+
+
+@dataclass(eq=False, repr=False)
+class ExtraTrees(_Voting):
+    """`RankedMix`'s trees, each on all the rows, which cut the columns that they try at random.
+
+    A leaf weighs at least as much as `least_rows` rows do on average.
+    """
+
+    n_estimators: int = 100
+    least_rows: int = 2
+    random_state: Seed = 0
+    n_jobs: int | None = None
+
+    def _fit(self, data: TrainingSet) -> None:
+        (n_rows, n_features), weights = data.X.shape, data.each_weight(None)
+        least_weight = self.least_rows * weights.mean()
+        rules = Rules(math.isqrt(n_features), n_rows, least_weight, random_cuts=True)
+        self._grow(data, rules, lambda rng: weights, self.n_estimators, self.n_jobs)

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.stats import rankdata
 from sklearn.metrics import (
     ConfusionMatrixDisplay,
     PredictionErrorDisplay,
     RocCurveDisplay,
     r2_score,
-    roc_auc_score,
 )
 
 from featurelab.base.checks import require
@@ -69,9 +69,12 @@ class Evaluation:
         if self.classes is None or self.probabilities is None:
             return np.nan
         members = self.truth == self.classes[:, None]
-        pairs = zip(members, self.probabilities.T, strict=True)
-        areas = [roc_auc_score(*pair) for pair in pairs if 0 < pair[0].sum() < len(self.truth)]
-        return float(np.mean(areas)) if areas else np.nan
+        n_cases = members.sum(axis=1)
+        n_pairs = n_cases * (len(self.truth) - n_cases)
+        # Mann and Whitney's count of the pairs that are in order, for all the classes at once.
+        ranks = (rankdata(self.probabilities.T, axis=1) * members).sum(axis=1, dtype=float)
+        areas = (ranks - n_cases * (n_cases + 1) / 2)[n_pairs > 0] / n_pairs[n_pairs > 0]
+        return float(areas.mean()) if len(areas) else np.nan
 
     def _check_classes(self) -> None:
         if self.classes is None:

@@ -6,10 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.special import softmax
+from scipy.stats import rankdata
 from sklearn.datasets import make_blobs, make_classification
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
 from sklearn.feature_selection import SelectKBest
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
@@ -23,6 +28,7 @@ from sklearn.tree import DecisionTreeClassifier
 from featurelab import InputError, fit
 from featurelab.classifiers import fit_bank, make_classifier
 from featurelab.classifiers.training import TrainingSet
+from featurelab.classifiers.trees import ExtraTrees
 from featurelab.studies.recipes.pipelines import FittingPCA
 
 
@@ -160,6 +166,14 @@ def test_a_large_forest_votes_as_scikit_learns_does(max_features):
     ours = make_classifier("bagged_trees", **options).fit(X[::2], y[::2], weights[::2])
     # Two of scikit-learn's own forests of this size differ by about 0.02.
     assert np.abs(ours.predict_proba(X) - twin.predict_proba(X)).mean() < 0.03
+
+
+def test_extra_trees_vote_as_scikit_learns_do():
+    X, y = noisy()
+    ranks = rankdata(X, axis=0)  # On these, a bin at random is a threshold at random.
+    twin = ExtraTreesClassifier(400, min_samples_leaf=2, random_state=0).fit(ranks[::2], y[::2])
+    ours = ExtraTrees(400).fit(ranks[::2], y[::2])
+    assert np.abs(ours.predict_proba(ranks) - twin.predict_proba(ranks)).mean() < 0.03
 
 
 def test_a_forest_is_the_same_on_any_number_of_threads():
