@@ -30,7 +30,7 @@ from featurelab.datasets.tables.grouping import (
 )
 from featurelab.datasets.tables.identifiers import counts_rows, is_named_as_id, is_row_index
 from featurelab.datasets.tables.numbers import parse_columns
-from featurelab.datasets.tables.tall import by_row, stack_by_column
+from featurelab.datasets.tables.tall import stack_by_column, stack_by_row
 from featurelab.datasets.tables.targets import Target
 
 _DIAGNOSTICS = re.compile(
@@ -154,7 +154,8 @@ class Casting:
             if self.parts[column] == Part.FEATURE
         }
         if columns == self._numeric:
-            return FeatureMatrix(by_row(self._X), list(bounds), bounds, {})
+            X = stack_by_row(self._X.T, len(self._X), self._X.dtype)
+            return FeatureMatrix(X, list(bounds), bounds, {})
         places = {column: place for place, column in enumerate(self._numeric)}
         vectors, names, categories = [], [], {}
         for column in columns:
@@ -174,7 +175,7 @@ class Casting:
                 f"{self._frame.path} has a column with the name of a category's feature, such as "
                 f"{max(names, key=names.count)!r}; remove one of the two."
             )
-        X = by_row(stack_by_column(vectors, len(self._X), self._X.dtype))
+        X = stack_by_row(vectors, len(self._X), self._X.dtype)
         return FeatureMatrix(X, names, bounds, categories)
 
     def _having(self, *parts: Part) -> list[int]:

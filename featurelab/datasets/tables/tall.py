@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from featurelab.base.threads import shared_pool, thread_count
 
 TALL_ROWS = 20_000
+_BLOCK_CELLS = 2**17  # They stay in the processor's cache while each column is written.
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -30,11 +31,17 @@ def stack_by_column(columns: Sequence[np.ndarray], n_rows: int, dtype: DTypeLike
     return X
 
 
-def by_row(X: np.ndarray) -> np.ndarray:
-    """Return a matrix laid out so that each row lies in one piece."""
-    if len(X) < TALL_ROWS:
-        return np.ascontiguousarray(X)
-    turned = np.empty(X.shape, X.dtype)
-    parts = zip(*(np.array_split(each, thread_count()) for each in (turned, X)), strict=True)
-    map_tall(lambda part: np.copyto(*part), parts, len(X))
-    return turned
+def stack_by_row(
+    columns: Sequence[np.ndarray] | np.ndarray, n_rows: int, dtype: DTypeLike
+) -> np.ndarray:
+    """Return a matrix in which each row lies in one piece."""
+    if n_rows < TALL_ROWS:
+        return np.ascontiguousarray(np.asarray(columns, dtype).T)
+    X, size = np.empty((n_rows, len(columns)), dtype), max(1024, _BLOCK_CELLS // len(columns))
+
+    def fill(start: int) -> None:
+        for place, column in enumerate(columns):
+            X[start : start + size, place] = column[start : start + size]
+
+    map_tall(fill, range(0, n_rows, size), n_rows)
+    return X
