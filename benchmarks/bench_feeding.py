@@ -2,6 +2,7 @@
 
 The network is empty, and the two calls that release the interpreter's lock for long, the JPEG
 decoder and the resize, return at once. All the processor time that is left counts as serial.
+Where the device decodes, its work is left out too, and so is the cost of calling CuPy.
 """
 
 import tempfile
@@ -15,8 +16,17 @@ from featurelab import load_images
 from featurelab.base.cache.locations import default_store
 from featurelab.extractors import CNNExtractor
 from featurelab.extractors.runtimes.batches import Batches
+from featurelab.extractors.runtimes.device_pixels import DevicePixels
 
 REPEATS = 3
+
+
+class EmptyDevice(DevicePixels):
+    def _decode(self, images):
+        return [np.zeros((1, 1, 1), np.uint8)] * len(images)
+
+    def _resize(self, pixels, steps):
+        return np.zeros((len(pixels), steps.size, steps.size, 1), np.uint8)
 
 
 def microseconds(images, stored):
@@ -41,5 +51,10 @@ if __name__ == "__main__":
         patch("simplejpeg.decode_jpeg", lambda *arguments: decoded),
         patch("featurelab.datasets.scans.resizing._resize", lambda *arguments: None),
     ):
-        rows = [[n, microseconds(x, False), microseconds(x, True)] for n, x in inputs.items()]
-    print_table(["Input", "µs an image", "With a store"], rows)
+        rows = []
+        for decoder, device in ("Threads", None), ("The device", EmptyDevice(np, object())):
+            with patch("featurelab.extractors.streaming.device_pixels", lambda d=device: d):
+                for name, images in inputs.items():
+                    times = (microseconds(images, stored) for stored in (False, True))
+                    rows.append([decoder, name, *times])
+    print_table(["Decoded by", "Input", "µs an image", "With a store"], rows)

@@ -21,8 +21,8 @@ from featurelab.export.image_input import in_layout
 from featurelab.export.metadata import DECISION, NOVELTY, TABLE_INPUT, image_input, is_blank
 from featurelab.export.model_file import damaged, inner_networks, open_model, read_model
 from featurelab.export.table_input import TableInput
-from featurelab.extractors.runtimes.choice import has_nvidia_driver
 from featurelab.extractors.runtimes.cuda import has_cuda
+from featurelab.extractors.runtimes.driver import has_nvidia_driver
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -156,8 +156,11 @@ class Extraction:
         return Extraction(self.network, self.preprocessing, blocks, None, *running)
 
     def with_maps(self) -> "Extraction":
-        """Return an extraction of the same stages whose rows `maps` takes."""
-        return self.flattened()
+        """Return an extraction of the same stages whose rows `maps` takes.
+
+        It runs as a saved model does, on the CPU in float32, and so in a fork too.
+        """
+        return replace(self.flattened(), runtime="onnx", mixed_precision=False)
 
     def maps(self, rows: np.ndarray) -> dict[int, np.ndarray]:
         """Return each stage's maps, of shape (images, channels, rows, columns), by its number."""

@@ -87,13 +87,17 @@ class LearningExtractor(ImageExtractor):
         sample_weight : array-like of shape (n_images,), optional
             Each image's weight in the score.
         """
+        self.check_held_out(X)
+        metric = r2_score if self._regresses() else accuracy_score
+        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+
+    def check_held_out(self, X: Any) -> None:
+        """Refuse to score the images `X` if `fit` learned from any of them."""
         if seen := self.memorised(X).sum():
             raise InputError(
                 f"The network was trained on {seen} of these images, so they aren't held out. "
                 "Score other patients' images, or use featurelab.evaluate."
             )
-        metric = r2_score if self._regresses() else accuracy_score
-        return float(metric(y, self.predict(X), sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

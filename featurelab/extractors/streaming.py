@@ -14,12 +14,14 @@ from featurelab.base.cache.pieces import PieceStore
 from featurelab.base.errors import InputError
 from featurelab.base.progress import progress_bar
 from featurelab.base.threads import worker_threads
-from featurelab.datasets.scans.pixels import image_key, read_pixels
-from featurelab.datasets.scans.preprocessing import Preprocessing, as_colour, stack_squares
+from featurelab.datasets.scans.pixels import image_key
+from featurelab.datasets.scans.preprocessing import as_colour, stack_squares
 from featurelab.datasets.scans.references import ImageRef
+from featurelab.extractors.decoding import Decoding, Needs
 from featurelab.extractors.extraction import Extraction, Runner
 from featurelab.extractors.runtimes.batches import Batches
 from featurelab.extractors.runtimes.decoders import decoders
+from featurelab.extractors.runtimes.device_pixels import DevicePixels, device_pixels
 
 # A chunk is one piece of the store, and so what a kill can lose. A device's holds twice the rows.
 _CHUNK_ROWS = 128
@@ -28,10 +30,6 @@ _DEVICE_CHUNKS = 4  # Under way at once: being decoded, sent, computed and store
 _HASHED_TOGETHER = 16
 
 Images = Sequence[Any] | np.ndarray
-# For each extraction that needs an image: its preprocessing, and what makes the row on a CPU.
-Needs = dict[int, tuple[Preprocessing, Callable[[np.ndarray], np.ndarray] | None]]
-# What each of them gets of the image, or the reason why it can't be read.
-Decoded = dict[int, np.ndarray] | str
 
 
 def stream_features(
@@ -57,6 +55,7 @@ def stream_features(
     title = " + ".join(extraction.network.name for extraction in extractions)
     # Held for the whole job: with more networks than stay loaded, each chunk would load them all.
     runner_of = cache(lambda which: extractions[which].runner())
+    device = _device_for(extractions)
     faults: list[str] = []
     started: deque[Callable[[], _Chunk]] = deque()
     with (
@@ -66,7 +65,7 @@ def stream_features(
     ):
         for start in range(0, len(images), step):
             some = images[start : start + step]
-            chunk = _Chunk(extractions, stores, runner_of, some, pool, share)
+            chunk = _Chunk(extractions, stores, runner_of, some, pool, share, device)
             finish = partial(chunk.finish, advance, min(step, len(images)))
             started.append(senders.submit(finish).result if on_device else finish)
             # The pool works on the next chunks while this one goes to the device or the disk.
@@ -97,6 +96,7 @@ class _Chunk:
         images: Images,
         pool: Executor,
         share: int,
+        device: Callable[[], DevicePixels | None],
     ) -> None:
         self.extractions, self.stores, self.count = extractions, stores, len(images)
         self.keys = _keys(images, pool, share) if any(stores) else []
@@ -116,15 +116,12 @@ class _Chunk:
                 needs[index][which] = extraction.preprocessing, each
         self.todo = [index for index, need in enumerate(needs) if need]
         jobs = [(images[index], needs[index]) for index in self.todo]
-        self.parts = [pool.submit(_decode, jobs[i : i + share]) for i in range(0, len(jobs), share)]
+        self.decoding = Decoding(jobs, pool, share, device() if jobs else None)
 
     def finish(self, advance: Callable[[int], None], fill_to: int) -> "_Chunk":
         """Wait for the pool, run the batches, store what is new, and list unreadable images."""
         advance(self.count - len(self.todo))
-        decoded: list[Decoded] = []
-        for part in self.parts:
-            decoded += part.result()
-            advance(len(part.result()))
+        decoded = self.decoding.results(advance)
         self.faults = [result for result in decoded if isinstance(result, str)]
         pairs = zip(self.todo, decoded, strict=True)
         results = {index: result for index, result in pairs if not isinstance(result, str)}
@@ -144,23 +141,10 @@ class _Chunk:
         return self
 
 
-def _decode(jobs: Sequence[tuple[Any, Needs]]) -> list[Decoded]:
-    """Preprocess some images, and on a CPU run the networks on them as well."""
-    results: list[Decoded] = []
-    for image, needs in jobs:
-        try:
-            pixels = read_pixels(image)
-        except InputError as error:
-            results.append(str(error))
-            continue
-        squares = {steps: steps.square(pixels) for steps in {steps for steps, _ in needs.values()}}
-        results.append(
-            {
-                n: each(squares[steps]) if each else squares[steps]
-                for n, (steps, each) in needs.items()
-            }
-        )
-    return results
+def _device_for(extractions: Sequence[Extraction]) -> Callable[[], DevicePixels | None]:
+    """Return what finds the device for the pixels. A job that is all in the store never asks."""
+    able = all(e.runs_in == "cuda" and e.preprocessing.only_resizes for e in extractions)
+    return device_pixels if able else lambda: None
 
 
 def _row(

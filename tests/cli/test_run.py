@@ -14,7 +14,7 @@ from featurelab import InputError, datasets, evaluate, load_images, load_model
 from featurelab.cli.main import app
 from featurelab.datasets import make_phantoms
 from featurelab.export import assess_validation
-from featurelab.extractors import FeatureStore, streaming
+from featurelab.extractors import FeatureStore, decoding
 from featurelab.studies import RECIPES, load_recipe
 from featurelab.studies.folders import StudyFolder, read_fingerprint
 from featurelab.studies.run import jobs
@@ -122,7 +122,7 @@ def test_a_browser_shows_the_answer_first_and_names_as_text(root, tmp_path):
 
 def test_a_second_run_extracts_and_fits_nothing(root, tmp_path, monkeypatch):
     shutil.copytree(root / "out", tmp_path / "out")
-    monkeypatch.setattr(streaming, "read_pixels", None)
+    monkeypatch.setattr(decoding, "read_pixels", None)
     monkeypatch.setattr(jobs, "make_steps", None)
     usual_run(root, "--out", tmp_path / "out", "--no-pictures")
     for name in ("results.csv", "predictions.csv", "model.onnx"):

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info
 from featurelab import InputError, export_model, load_model
 from featurelab.classifiers import make_classifier
 from featurelab.evaluation import time_prediction, timing
-from featurelab.extractors import streaming
+from featurelab.extractors import decoding
 from tests.export.tiny import phantoms, tiny  # noqa: F401
 
 # ruff: noqa: F811
@@ -61,8 +61,8 @@ def test_refuses_to_time_nothing(options):
 def test_a_store_is_never_timed_in_place_of_the_network(phantoms, tmp_path, monkeypatch):
     inner = make_pipeline(make_union(tiny(store=tmp_path)), make_classifier("logistic"))
     model = GridSearchCV(inner, {"logistic__C": [1]}, cv=2).fit(phantoms.images, phantoms.target)
-    decoded, read = [], streaming.read_pixels
-    monkeypatch.setattr(streaming, "read_pixels", lambda x: decoded.append(x) or read(x))
+    decoded, read = [], decoding.read_pixels
+    monkeypatch.setattr(decoding, "read_pixels", lambda x: decoded.append(x) or read(x))
     result = time_prediction(model, phantoms.images, batch_size=5, repeats=2)
     assert list(result.batch.steps) == ["featureunion", "logistic"]
     assert len(decoded) == 3 * (1 + 5)

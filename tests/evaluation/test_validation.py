@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from featurelab import InputError, evaluate
 from featurelab.classifiers import make_classifier
 from featurelab.evaluation import parallel
-from featurelab.extractors import streaming
+from featurelab.extractors import decoding
 from tests.export.tiny import phantoms, tiny  # noqa: F401
 
 RNG = np.random.default_rng(0)
@@ -83,8 +83,8 @@ def test_each_image_is_extracted_once_and_carries_its_group(phantoms, monkeypatc
         phantoms.target,
         phantoms.groups,
     )
-    decoded, read = [], streaming.read_pixels
-    monkeypatch.setattr(streaming, "read_pixels", lambda x: decoded.append(x) or read(x))
+    decoded, read = [], decoding.read_pixels
+    monkeypatch.setattr(decoding, "read_pixels", lambda x: decoded.append(x) or read(x))
     monkeypatch.setattr(parallel, "_IMAGES_A_TASK", 7)
     model = make_pipeline(tiny(), make_classifier("logistic"))
     if way == "searched":

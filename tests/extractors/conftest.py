@@ -1,9 +1,13 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from PIL import Image
 
-from featurelab.extractors import streaming
+from featurelab.extractors import decoding, streaming
 from featurelab.extractors.quiet import import_keras
+from featurelab.extractors.runtimes import device_pixels
+from featurelab.extractors.runtimes.cuda import has_cuda
 
 
 @pytest.fixture(scope="session")
@@ -45,7 +49,21 @@ def paths(pictures, tmp_path):
 @pytest.fixture
 def decoded(monkeypatch):
     """The images that get decoded, with chunks so small that a few images span several."""
-    images, read = [], streaming.read_pixels
-    monkeypatch.setattr(streaming, "read_pixels", lambda x: images.append(x) or read(x))
+    images, read = [], decoding.read_pixels
+    monkeypatch.setattr(decoding, "read_pixels", lambda x: images.append(x) or read(x))
     monkeypatch.setattr(streaming, "_CHUNK_ROWS", 4)
     return images
+
+
+@pytest.fixture
+def on_device(monkeypatch):
+    """The GPU's pixels, or else the same code with NumPy, and nvImageCodec on the CPU."""
+    codec = pytest.importorskip("nvidia.nvimgcodec")
+    if not (has_cuda() and device_pixels.device_arrays()):
+        backends = [codec.Backend(codec.BackendKind.CPU_ONLY)]
+        decoder = partial(codec.Decoder, codec.NVIMGCODEC_DEVICE_CPU_ONLY, backends=backends)
+        monkeypatch.setattr(device_pixels, "open_decoder", decoder)
+        monkeypatch.setattr(device_pixels, "device_arrays", lambda: np)
+    device_pixels._device_pixels.cache_clear()
+    yield device_pixels.device_pixels()
+    device_pixels._device_pixels.cache_clear()

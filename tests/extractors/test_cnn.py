@@ -14,7 +14,7 @@ from featurelab import InputError
 from featurelab.base.cache.keys import identity
 from featurelab.base.memory import is_out_of_memory
 from featurelab.datasets.scans.preprocessing import Preprocessing
-from featurelab.extractors import CNNExtractor, FineTunedCNN, streaming
+from featurelab.extractors import CNNExtractor, FineTunedCNN, decoding
 from featurelab.extractors.poolings import POOLINGS, Pooling
 from featurelab.extractors.runtimes import decoders
 from featurelab.extractors.runtimes.onnx import open_session
@@ -249,7 +249,7 @@ def test_processes_decode_as_threads_do(tiny, paths, monkeypatch):
     expected = extractor.transform(paths)
     monkeypatch.setattr(decoders, "_MANY_CORES", 1)
     monkeypatch.setattr(decoders, "_MANY_IMAGES", 1)
-    monkeypatch.setattr(streaming, "read_pixels", None)  # Only here, not in the other processes.
+    monkeypatch.setattr(decoding, "read_pixels", None)  # Only here, not in the other processes.
     np.testing.assert_array_equal(extractor.transform(paths), expected)
     paths[3].write_bytes(b"not a picture")
     with pytest.raises(InputError, match=r" 3\.png"):

@@ -13,12 +13,14 @@ from sklearn.pipeline import make_pipeline
 from featurelab import FeaturelabWarning, export_model, load_model
 from featurelab.base.errors import InputError
 from featurelab.classifiers import make_classifier
+from featurelab.datasets import find_images, read_pixels
 from featurelab.export import predictor
-from featurelab.extractors import AttentionExtractor, CNNExtractor, extraction, streaming
+from featurelab.extractors import AttentionExtractor, CNNExtractor, decoding, extraction, streaming
 from featurelab.extractors.attention import training
 from featurelab.extractors.onnx.rewriting import broadcast_gates
 from featurelab.extractors.runtimes import bfloat16, cuda
 from featurelab.extractors.runtimes.batches import Batches
+from tests.datasets.scans import deep, picture, save, save_nifti
 
 
 @pytest.fixture
@@ -94,10 +96,48 @@ def test_a_device_lists_every_unreadable_image(device, network, mixed_files, tmp
     assert extractor.extraction_.pieces().holds(good)
 
 
-def test_three_networks_are_each_loaded_once_for_all_chunks(device, network, pictures):
-    extractors = [CNNExtractor(network, [stage], runtime="onnx").fit() for stage in (1, 2, 3)]
+@pytest.mark.parametrize("kind", ["jpeg", "volume"])
+def test_pixels_are_made_on_the_device_and_give_the_same_features(
+    device, on_device, network, tmp_path, monkeypatch, kind
+):
+    monkeypatch.setattr(streaming, "_CHUNK_ROWS", 32)
+    if kind == "jpeg":
+        images = [save(tmp_path / f"{n}.jpg", picture(n, 40)) for n in range(20)]
+    else:
+        scan = np.stack([deep(n, 40) for n in range(20)])
+        images = list(find_images(save_nifti(tmp_path / "scan.nii", scan)).images)
+    odd = [save(tmp_path / "a.png", picture(0, 40)), save(tmp_path / "b.jpg", picture(1, 30))]
+    images[3:3] = odd
+    expected = CNNExtractor(network, "all", runtime="onnx").fit_transform(images)
+    on_host = []
+    monkeypatch.setattr(decoding, "read_pixels", lambda x: on_host.append(x) or read_pixels(x))
+    features = CNNExtractor(network, "all").fit_transform(images)
+    assert sorted(on_host) == odd
+    assert np.linalg.norm(features - expected) < 0.005 * np.linalg.norm(expected)
+    CNNExtractor(network, crop=True).fit_transform(images)
+    assert len(on_host) == len(odd) + len(images)
+
+
+def test_a_cut_jpeg_is_reported_though_the_device_decodes(
+    device, on_device, network, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(streaming, "_CHUNK_ROWS", 32)
+    files = [save(tmp_path / f"{n}.jpg", picture(n, 40)) for n in range(20)]
+    files[7].write_bytes(files[7].read_bytes()[:-60])
+    with pytest.raises(InputError, match=r"7\.jpg"):
+        CNNExtractor(network).fit_transform(files)
+
+
+def test_more_networks_than_stay_loaded_are_each_loaded_once_for_all_chunks(
+    device, network, pictures
+):
+    extractors = [
+        CNNExtractor(network, [stage], pooling, runtime="onnx").fit()
+        for stage in (1, 2, 3)
+        for pooling in ("avg", "max")
+    ]
     CNNExtractor.transform_together(extractors, pictures)
-    assert extraction._runner.cache_info().misses == 3
+    assert extraction._runner.cache_info().misses == 6
 
 
 def test_cuda_without_a_gpu_is_refused(network, monkeypatch):

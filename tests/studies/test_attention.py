@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from scipy.special import softmax
 
-from featurelab import evaluate, fit, load_images, load_model
+from featurelab import InputError, evaluate, fit, load_images, load_model
 from featurelab.base.spreadsheet import write_csv
 from featurelab.studies import Study, load_recipe
 
@@ -77,6 +77,8 @@ def test_best_predicts_by_the_mean_of_its_heads(folder, store, tmp_path):
     np.testing.assert_allclose(twin.predict_proba(data.images), expected, atol=1e-4)
     exported = load_model(tmp_path).answer(data.images).predictions
     assert exported.tolist() == twin.predict(data.images).tolist()
+    with pytest.raises(InputError, match="aren't held out"):
+        twin.score(data.images, data.target)
     ages = load_images(folder, label_column="age")
     assert (
         evaluate(best.pipeline(store, task="regression"), ages.images, ages.target, cv=2).score

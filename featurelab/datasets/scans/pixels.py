@@ -43,7 +43,7 @@ def read_pixels(image: AnyImage) -> np.ndarray:
     if isinstance(image, ImageRef) and image.channel is not None:
         pixels = read_pixels(replace(image, channel=None))
         return pixels if pixels.ndim == 2 else pixels[..., image.channel].copy()
-    if (content := _jpeg_content(image)) and (plain := plain_jpeg(content)) is not None:
+    if (content := jpeg_content(image)) and (plain := plain_jpeg(content)) is not None:
         return plain
     reference = image if isinstance(image, ImageRef) else None
     path, window = (
@@ -84,7 +84,7 @@ def image_key(image: AnyImage) -> str:
         return image.pixels_key
     if isinstance(image, np.ndarray):
         return content_key(hash_values(_plane(image)))
-    if content := _jpeg_content(image):
+    if content := jpeg_content(image):
         return content_key(hash_content(content))
     source = None if is_tiff(path := Path(image)) else _source(path, None)
     return content_key(source[0].digest if source else File.at(path).digest)
@@ -98,7 +98,7 @@ def jpeg_name(image: ImageRef | str | Path) -> str | None:
     return name if name.lower().endswith((".jpg", ".jpeg")) else None
 
 
-def _jpeg_content(image: ImageRef | str | Path) -> bytes | None:
+def jpeg_content(image: ImageRef | str | Path) -> bytes | None:
     """Read the commonest kind of file in the fewest calls, so that many threads can feed a GPU."""
     if not (name := jpeg_name(image)):
         return None

@@ -54,8 +54,7 @@ class Preprocessing:
         """Do the same, but leave a grey picture with one channel."""
         if self.crop:
             pixels = pixels[head_box(pixels)]
-        scale = self.size / max(pixels.shape[:2])
-        height, width = (max(1, round(side * scale)) for side in pixels.shape[:2])
+        height, width = self.fitted(pixels.shape)
         if (height, width) != pixels.shape[:2]:
             pixels = _resize(pixels, height, width)
         # After the resize, so that the cost and the effect don't depend on the scanner's matrix.
@@ -63,7 +62,21 @@ class Preprocessing:
             pixels = _denoise(pixels, self.denoise)
         if self.normalize:
             pixels = to_uint8(pixels, find_window(pixels))
-        pixels = pixels.reshape(height, width, -1)
+        return self.padded(pixels.reshape(height, width, -1))
+
+    @property
+    def only_resizes(self) -> bool:
+        """Whether there is nothing to do but resize and pad."""
+        return not (self.crop or self.denoise or self.normalize)
+
+    def fitted(self, shape: Sequence[int]) -> tuple[int, int]:
+        """Return the height and width that an image of this shape is resized to."""
+        scale = self.size / max(shape[:2])
+        return max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))
+
+    def padded(self, pixels: np.ndarray) -> np.ndarray:
+        """Put resized pixels, with their channels last, in the middle of a black square."""
+        height, width = pixels.shape[:2]
         if height == width:
             return pixels
         square = np.zeros((self.size, self.size, pixels.shape[2]), dtype=np.uint8)

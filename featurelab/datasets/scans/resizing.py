@@ -33,6 +33,14 @@ def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
     return result
 
 
+def weight_matrix(old: int, new: int) -> np.ndarray:
+    """Return the (new, old) matrix that resizes a line, but for rounding."""
+    matrix = np.zeros((new, old), np.float32)
+    for row, start, count, weights in zip(matrix, *_taps(old, new), strict=True):
+        row[start : start + count] = weights[:count] / (1 << _BITS)
+    return matrix
+
+
 @lru_cache(maxsize=1024)
 def _taps(old: int, new: int) -> Taps:
     scale = old / new

@@ -1,25 +1,19 @@
 """Fitting the head on a GPU: the same NumPy code, given CuPy's arrays."""
 
-import os
-from importlib import import_module
-from importlib.util import find_spec
 from types import ModuleType
 
 import numpy as np
 
 from featurelab.extractors.attention.maps import StoredMaps
 from featurelab.extractors.attention.pooling import Records
+from featurelab.extractors.runtimes.driver import device_arrays
 
-_PROCESS = os.getpid()
 _SENT_ROWS = 256
 
 
 def gpu_arrays(maps: StoredMaps) -> ModuleType | None:
     """Return CuPy, if it is installed and these maps' network runs on a GPU."""
-    forked = os.getpid() != _PROCESS  # CUDA doesn't survive a fork.
-    if forked or maps.extraction.runs_in != "cuda" or not find_spec("cupy"):
-        return None
-    return import_module("cupy")
+    return device_arrays() if maps.extraction.runs_in == "cuda" else None
 
 
 class DeviceMaps:

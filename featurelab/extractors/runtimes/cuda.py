@@ -10,7 +10,7 @@ import numpy as np
 
 from featurelab.extractors.quiet import silenced
 from featurelab.extractors.runtimes.batches import Batches
-from featurelab.extractors.runtimes.choice import has_nvidia_driver
+from featurelab.extractors.runtimes.driver import has_nvidia_driver
 from featurelab.extractors.runtimes.onnx import import_runtime, open_session
 
 INSTALL = (

@@ -13,7 +13,7 @@ from featurelab.extractors.columns import Block
 from featurelab.extractors.poolings import pool_in_keras
 from featurelab.extractors.quiet import import_keras
 from featurelab.extractors.runtimes.batches import Batches
-from featurelab.extractors.runtimes.choice import has_nvidia_driver
+from featurelab.extractors.runtimes.driver import has_nvidia_driver
 
 _BATCH_SIZE = 64
 

@@ -35,3 +35,8 @@ class FusedHeads(ClassifierMixin, SerialFusion):
     def predict(self, X: Any) -> NDArray:
         """Return, for each image of `X`, the likeliest class."""
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy on held-out images. Training images are refused."""
+        self.transformer_list[0][1].check_held_out(X)
+        return super().score(X, y, sample_weight)

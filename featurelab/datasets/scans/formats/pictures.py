@@ -67,17 +67,28 @@ def plain_jpeg(content: bytes) -> np.ndarray | None:
 
     It gives `decode`'s pixels, but hardly holds the interpreter's lock.
     """
-    from simplejpeg import decode_jpeg, decode_jpeg_header
+    from simplejpeg import decode_jpeg
+
+    if not (shape := plain_jpeg_shape(content)):
+        return None
+    try:
+        return decode_jpeg(content, "GRAY")[..., 0] if len(shape) == 2 else decode_jpeg(content)
+    except ValueError:
+        return None
+
+
+def plain_jpeg_shape(content: bytes) -> tuple[int, ...] | None:
+    """Return the shape that `plain_jpeg` would give, by the header alone."""
+    from simplejpeg import decode_jpeg_header
 
     if not _lacks_metadata(content):
         return None
     try:
         height, width, space, _ = decode_jpeg_header(content)
-        if space not in ("Gray", "YCbCr") or height * width > MAX_PIXELS:
-            return None
-        return decode_jpeg(content, "GRAY")[..., 0] if space == "Gray" else decode_jpeg(content)
     except (ValueError, KeyError):  # The latter, for an unusual sampling of the colours.
         return None
+    shapes = {"Gray": (height, width), "YCbCr": (height, width, 3)}
+    return shapes.get(space) if height * width <= MAX_PIXELS else None
 
 
 def _lacks_metadata(jpeg: bytes) -> bool:
