@@ -1,7 +1,7 @@
 """JPEG, PNG, TIFF, BMP and WebP."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -9,7 +9,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from featurelab.datasets.scans.formats.common import MAX_PIXELS, Header, check_size
 
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
-_ORIENTATION = 274
+_ORIENTATION, _PNG_DEPTH = 274, 24
 _START_OF_SCAN, _APP1 = b"\xff\xda", b"\xff\xe1"
 # EXIF orientation -> whether to transpose, then the step along rows and along columns.
 _TURNS = {
@@ -54,7 +54,8 @@ def decode(path: Path) -> np.ndarray:
         except Image.DecompressionBombError:  # Pillow's own limit is higher, and not ours to quote.
             raise ValueError(f"it has more pixels than the limit of {MAX_PIXELS:,}") from None
         check_size(len(pages), picture.height, picture.width)
-        if picture.format == "PNG" and picture.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B"):
+        has_channels = picture.mode in ("LA", "RGB", "RGBA")
+        if picture.format == "PNG" and has_channels and _png_depth(stream) == 16:
             from imagecodecs import png_decode
 
             values = _over_black(png_decode(path.read_bytes()))
@@ -102,6 +103,12 @@ def _lacks_metadata(jpeg: bytes) -> bool:
 def is_tiff(path: Path) -> bool:
     """Tell whether a picture is named as a TIFF, the one kind that has pages."""
     return path.suffix.lower() in (".tif", ".tiff")
+
+
+def _png_depth(stream: BinaryIO) -> int:
+    """Return the bits of a sample, which every PNG gives at one place. Pillow keeps only eight."""
+    stream.seek(_PNG_DEPTH)
+    return stream.read(1)[0]
 
 
 def _pages(file: Any) -> list[int]:
