@@ -73,7 +73,8 @@ def compare(name, peak):
     record = BACKBONES[name]
     paths = [str(path) for path in sorted((DATA / "figshare").rglob("*.jpg"))[::5][:count]]
     ours = our_rate(name, paths)
-    timm = run_peer("timm", "timm_speed", record.checkpoint, thread_count(), REPEATS, *paths)
+    settings = record.checkpoint, record.size, "float32", thread_count(), REPEATS
+    timm = run_peer("timm", "timm_speed", *settings, *paths)
     keras = keras_rates(application, record.size, paths)
     return {
         "Backbone": name,

@@ -1,4 +1,7 @@
-"""timm's best images a second on a CPU. Arguments: checkpoint, threads, repeats, files."""
+"""timm's best images a second on a CPU.
+
+Arguments: checkpoint, size, precision, threads, repeats, files.
+"""
 
 import json
 import sys
@@ -32,11 +35,12 @@ def loader_of(scans, batch, workers, **options):
 @torch.inference_mode()
 def speed(model, loader, repeats):
     settings = model.pretrained_cfg
-    device = next(model.parameters()).device
+    device, dtype = (weights := next(model.parameters())).device, weights.dtype
     mean, std = (255 * torch.tensor(settings[name], device=device) for name in ("mean", "std"))
 
     def run(pixels):
-        return model(((pixels.to(device, non_blocking=True) - mean) / std).permute(0, 3, 1, 2))
+        values = (pixels.to(device, non_blocking=True) - mean) / std
+        return model(values.to(dtype).permute(0, 3, 1, 2))
 
     first, *_, last = loader  # The workers start, and the kernels are built, off the clock.
     run(first), run(last)
@@ -48,13 +52,14 @@ def speed(model, loader, repeats):
     return len(loader.dataset) / min(times)
 
 
-def main(checkpoint, threads, repeats, *paths):
+def main(checkpoint, size, precision, threads, repeats, *paths):
     torch.set_num_threads(int(threads))
-    model = timm.create_model(checkpoint, pretrained=True, num_classes=0).eval()
-    model = model.to(memory_format=torch.channels_last)
+    options = {"img_size": int(size)} if checkpoint.startswith("vit") else {}
+    model = timm.create_model(checkpoint, pretrained=True, num_classes=0, **options).eval()
+    model = model.to(getattr(torch, precision), memory_format=torch.channels_last)
 
     def rate_of(files, batch, workers, repeats):
-        scans = Scans(files, model.pretrained_cfg["input_size"][-1])
+        scans = Scans(files, int(size))
         return speed(model, loader_of(scans, batch, workers), repeats)
 
     sample = paths[: max(64, len(paths) // 3)]

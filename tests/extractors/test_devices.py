@@ -128,9 +128,7 @@ def test_a_cut_jpeg_is_reported_though_the_device_decodes(
         CNNExtractor(network).fit_transform(files)
 
 
-def test_many_networks_are_each_loaded_once_for_all_chunks(
-    device, network, pictures
-):
+def test_many_networks_are_each_loaded_once_for_all_chunks(device, network, pictures):
     extractors = [
         CNNExtractor(network, [stage], pooling, runtime="onnx").fit()
         for stage in (1, 2, 3)

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import Pipeline
 
 from featurelab.base.pipelines import fused_parts, pipeline_steps
+from featurelab.base.threads import thread_count
 from featurelab.datasets.scans.imageset import ImageSet
 from featurelab.evaluation.folds import Fold, Folds, HeldOut
 from featurelab.evaluation.permutation import NullScore, null_score
@@ -22,7 +23,7 @@ from featurelab.studies.recipes.recipe import Recipe
 from featurelab.studies.run import stages
 from featurelab.studies.run.heat import N_EXAMPLES, HeatMaps, study_heat
 
-_TIMED_IMAGES = 8
+_FEWEST_TIMED, _TIMED_IMAGES = 4, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,13 +147,16 @@ class Work:
         decided = self.operating.fix(model, validation) if self.operating else model
         content = model_content(decided, validation, self.data)
         predictor = Predictor(content, "model.onnx", refuse_unfamiliar=False)
-        sample = self.folds.X[:: max(1, len(self.folds.X) // _TIMED_IMAGES)]
+        # A small study would otherwise spend longer on this than on extracting its features.
+        count = min(_TIMED_IMAGES, max(_FEWEST_TIMED, thread_count(), len(self.folds.X) // 20))
+        sample = self.folds.X[:: max(1, len(self.folds.X) // count)]
+        # The median passes over a first call that is slow.
         times = [
-            measure_latency(step, sample, rows, repeats=repeats).total.median
+            measure_latency(step, sample, rows, repeats=repeats, warmup=0).total.median
             for step, rows, repeats in (
-                (model[0], _TIMED_IMAGES, 3),
-                (predictor, _TIMED_IMAGES, 3),
-                (predictor, 1, _TIMED_IMAGES),
+                (model[0], count, 3),
+                (predictor, count, 3),
+                (predictor, 1, count),
             )
         ]
         blind = heat = None
