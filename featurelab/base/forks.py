@@ -25,6 +25,11 @@ Result = TypeVar("Result")
 _FRAMEWORKS = ("keras", "tensorflow", "jax", "torch")
 _ALLOWED = ContextVar("forks_allowed", default=False)
 _inherited_jobs: list[Callable[[], Any]] = []
+# All the processes together may take about this much, so large studies go one fold at a time.
+_MOST_BYTES = 2 * 2**30
+_PROCESS_BYTES = 300 * 2**20
+_BYTES_A_FEATURE = 32  # A fold's copies of its table: scaled, binned, and in double precision.
+_KERNEL_ROWS, _BYTES_A_PAIR = 8000, 12  # An SVM's.
 
 
 @contextmanager
@@ -47,6 +52,12 @@ def fork_count(n_jobs: int, may_use_keras: bool) -> int:
     usable = _ALLOWED.get() and sys.platform == "linux" and not loaded
     usable = usable and not multiprocessing.current_process().daemon
     return max(1, min(n_jobs, thread_count())) if usable else 1
+
+
+def forks_for(n_rows: int, n_features: int, may_use_keras: bool) -> int:
+    """Return how many processes may each fit models to a table of this size."""
+    each = _BYTES_A_FEATURE * n_rows * n_features + _BYTES_A_PAIR * min(n_rows, _KERNEL_ROWS) ** 2
+    return fork_count(_MOST_BYTES // (_PROCESS_BYTES + each), may_use_keras)
 
 
 @contextmanager

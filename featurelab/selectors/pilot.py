@@ -1,6 +1,7 @@
 """A quick trial, on held-out training rows, of which objective and size suit a table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from featurelab.selectors.workers import map_threads
 DEFAULT_CEILING = 256
 _MAX_ROWS = 4000
 _JUDGED_ROWS = 800
+_MAX_TARGETS = 48
 _MAX_CUBIC_CLASSES = 32
 #: The share of what a Gaussian kernel explains that a cubic one must explain too.
 _CUBIC_SHARE = 0.72
@@ -39,7 +41,7 @@ def choose(
     largest = min(ceiling or max(floor, DEFAULT_CEILING), problem.n_features)
     favourite, errors = (largest, 3.5) if ceiling else (usual, 2.0)
     sizes = sorted({max(floor, round(largest * 0.64**step)) for step in range(12)})
-    problem = problem.sample(_MAX_ROWS, np.random.default_rng(seed))
+    problem = _with_few_targets(problem.sample(_MAX_ROWS, np.random.default_rng(seed)), seed)
     splits = _splits(problem, seed)
 
     def judge(task: tuple[FastObjective, Split]) -> NDArray:
@@ -81,6 +83,15 @@ def cubic_suits(problem: Problem, seed: int) -> bool:
         for kernel in (cubic_kernel, gaussian_kernel)
     )
     return bool(cubic > _CUBIC_SHARE * max(gaussian, 0))
+
+
+def _with_few_targets(problem: Problem, seed: int) -> Problem:
+    """Mix many classes' indicators into a few. Squared errors stay the same, on average."""
+    if len(problem.targets) <= _MAX_TARGETS:
+        return problem
+    signs = np.random.default_rng(seed).choice([-1, 1], (_MAX_TARGETS, len(problem.targets)))
+    mixer = (signs / np.sqrt(_MAX_TARGETS)).astype(np.float32)
+    return replace(problem, targets=mixer @ problem.targets)
 
 
 def _pick_size(losses: NDArray, groups: NDArray, holder: int | None, errors: float) -> int:

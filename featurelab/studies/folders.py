@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar, get_args, get_type_hints
@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from featurelab.base.atomic import atomic_file, writing
 from featurelab.base.cache.arrays import load_arrays, save_arrays
 from featurelab.base.errors import InputError
+from featurelab.base.forks import side_by_side
 from featurelab.base.progress import progress_bar
 from featurelab.evaluation.parallel import run_jobs
 
@@ -120,16 +121,24 @@ class StudyFolder:
         jobs: Sequence[tuple[str, Callable[[], Record]]],
         title: str = "",
         n_jobs: int | None = None,
+        forks: int = 1,
     ) -> list[Record]:
         """Return each named job's record: the saved one, or else a new one, saved as it comes.
 
-        A record is a dataclass of arrays, numbers, text, None and other records.
+        A record is a dataclass of arrays, numbers, text, None and other records. With several
+        `forks`, the jobs run in those, and not in joblib's `n_jobs`.
         """
         saved = {name: self.load(name) for name, _ in jobs}
         done = {name: _restore(kind, arrays) for name, arrays in saved.items() if arrays}
         due = list({name: job for name, job in jobs if name not in done}.items())
-        with progress_bar(title, len(due), self.verbose and bool(title and due)) as advance:
-            for number, record in run_jobs((job for _, job in due), n_jobs):
+        calls, forks = [job for _, job in due], min(forks, len(due))
+        running = side_by_side(calls, forks) if forks > 1 else nullcontext(run_jobs(calls, n_jobs))
+        # The bar comes second, since its thread must not be running during a fork.
+        with (
+            running as records,
+            progress_bar(title, len(due), self.verbose and bool(title and due)) as advance,
+        ):
+            for number, record in records:
                 self.keep(due[number][0], record)
                 done[due[number][0]] = record
                 advance(1)

@@ -6,19 +6,13 @@ from typing import Any
 from joblib import effective_n_jobs
 from sklearn.pipeline import Pipeline
 
-from featurelab.base.forks import fork_count, side_by_side
+from featurelab.base.forks import forks_for, side_by_side
 from featurelab.base.jit import start_numba
 from featurelab.base.pipelines import Steps
 from featurelab.base.progress import progress_bar
 from featurelab.extractors.network import OnnxBackbone, TransformerBackbone
 from featurelab.studies.folders import StudyFolder
 from featurelab.studies.run.jobs import UntimedFold
-
-# All the processes together may take about this much, so large studies go one fold at a time.
-_MOST_BYTES = 2 * 2**30
-_PROCESS_BYTES = 300 * 2**20
-_BYTES_A_FEATURE = 32  # A fold's copies of its table: scaled, binned, and in double precision.
-_KERNEL_ROWS, _BYTES_A_PAIR = 8000, 12  # An SVM's.
 
 
 def process_count(extractors: Steps, n_rows: int) -> int:
@@ -30,10 +24,9 @@ def process_count(extractors: Steps, n_rows: int) -> int:
         return 1
     extractions = [extractor.extraction_ for _, extractor in extractors]
     n_features = sum(extraction.width for extraction in extractions)
-    each = _BYTES_A_FEATURE * n_rows * n_features + _BYTES_A_PAIR * min(n_rows, _KERNEL_ROWS) ** 2
     # A heat map may need the network's graph, and only these kinds never ask Keras for it.
     direct = all(isinstance(e.network, TransformerBackbone | OnnxBackbone) for e in extractions)
-    return fork_count(_MOST_BYTES // (_PROCESS_BYTES + each), may_use_keras=not direct)
+    return forks_for(n_rows, n_features, may_use_keras=not direct)
 
 
 def fit_ahead(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
+from itertools import islice
 from math import isqrt
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,11 +11,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib import effective_n_jobs
 from sklearn.pipeline import Pipeline
 
 from featurelab.base.cache.keys import identity
 from featurelab.base.checks import check_count, require
 from featurelab.base.errors import InputError
+from featurelab.base.forks import forks_for
 from featurelab.base.notes import Caution, Note, warn_of
 from featurelab.datasets.tables.columns import some
 from featurelab.evaluation.controls import control
@@ -228,20 +231,26 @@ def _run_stages(
     folder: StudyFolder, checked: TableFolds, selector: Any, model: Any, n_jobs: int | None
 ) -> dict[str, list[Trial]]:
     """Run the selector in each fold, and then its controls at the size that it kept there."""
-
-    def trials(title: str, selectors: list[Any]) -> list[Trial]:
-        pairs = zip(selectors, checked.folds, strict=True)
-        return run_trials(folder, [TrialJob(checked, s, model, f) for s, f in pairs], title, n_jobs)
-
-    stages = {"selected": trials("Selecting", [selector] * len(checked.folds))}
-    sizes = [int(trial.support.sum()) for trial in stages["selected"]]
-    if checked.fits_dense:
-        stages[ALL_FEATURES] = trials("All features", [None] * len(sizes))
-    seed, include = checked.folds.folds[0].seed, selector.get_params().get("include")
+    folds = checked.folds
+    jobs = [TrialJob(checked, selector, model, fold) for fold in folds]
+    selected = run_trials(folder, jobs, "Selecting", n_jobs)
+    seed, include = folds.folds[0].seed, selector.get_params().get("include")
+    controls: dict[str, list[Any]] = (
+        {ALL_FEATURES: [None] * len(folds)} if checked.fits_dense else {}
+    )
     for name, method in (("F-test", "f_test"), ("random", "random")):
-        controls = [control(method, size, seed).set_params(include=include) for size in sizes]
-        stages[name] = trials(name, controls)
-    return stages
+        sizes = (int(trial.support.sum()) for trial in selected)
+        controls[name] = [control(method, size, seed).set_params(include=include) for size in sizes]
+    jobs = [
+        TrialJob(checked, each, model, fold)
+        for stage in controls.values()
+        for each, fold in zip(stage, folds, strict=True)
+    ]
+    # A search fills the cores by itself, but a control's time is its classifier's, on one core.
+    alone = effective_n_jobs(n_jobs) > 1 or n_jobs == 1
+    forks = 1 if alone else forks_for(*folds.X.shape, may_use_keras=True)
+    trials = iter(run_trials(folder, jobs, "Controls", n_jobs, forks))
+    return {"selected": selected} | {name: list(islice(trials, len(folds))) for name in controls}
 
 
 @dataclass(frozen=True)

@@ -175,11 +175,15 @@ class TrialJob:
 
 
 def run_trials(
-    folder: StudyFolder, jobs: Sequence[TrialJob], title: str, n_jobs: int | None = None
+    folder: StudyFolder,
+    jobs: Sequence[TrialJob],
+    title: str,
+    n_jobs: int | None = None,
+    forks: int = 1,
 ) -> list[Trial]:
     """Run the trials that the folder doesn't hold yet."""
     names = [identity(job.table.key, job.selector, job.model, job.fold) for job in jobs]
-    return folder.finish(Trial, list(zip(names, jobs, strict=True)), title, n_jobs)
+    return folder.finish(Trial, list(zip(names, jobs, strict=True)), title, n_jobs, forks)
 
 
 def _as_table(given: AnyTable, task: str) -> Table:
