@@ -5,15 +5,18 @@ import sys
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_wine
 
 from featurelab import load_images
 from featurelab.base import forks
 from featurelab.extractors import CNNExtractor
-from featurelab.studies import Study
+from featurelab.selectors import GuideSelector
+from featurelab.studies import Study, select_features
 from featurelab.studies.report.pages import Page
 from featurelab.studies.run import stages
 from featurelab.studies.run.ahead import process_count
 from featurelab.studies.run.jobs import Work
+from featurelab.studies.tables.trials import TableFolds
 from tests.studies.inputs import make_scans
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
@@ -60,3 +63,17 @@ def test_a_large_study_goes_one_fold_at_a_time(two_cores):
     extractors = [("network", CNNExtractor(layers="all").fit())]
     with forks.forks_allowed():
         assert [process_count(extractors, rows) for rows in (3000, 100_000)] == [2, 1]
+
+
+def test_selects_controls_are_the_same_in_forks(two_cores, monkeypatch):
+    monkeypatch.setattr(forks, "_FRAMEWORKS", ())  # Other tests have loaded them.
+    X, y = load_wine(return_X_y=True)
+    options = {"selector": GuideSelector("linear", max_features=3), "cv": 3, "resamples": 0}
+    expected = select_features((X, y), **options).results
+    fitted_here, fit = [], TableFolds.fit_selector
+    monkeypatch.setattr(
+        TableFolds, "fit_selector", lambda *given: fitted_here.append(1) or fit(*given)
+    )
+    with forks.forks_allowed():
+        assert select_features((X, y), **options).results.equals(expected)
+    assert len(fitted_here) == 3 + 1  # The selector's folds, and the final one.

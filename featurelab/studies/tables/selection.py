@@ -235,9 +235,9 @@ def _run_stages(
     jobs = [TrialJob(checked, selector, model, fold) for fold in folds]
     selected = run_trials(folder, jobs, "Selecting", n_jobs)
     seed, include = folds.folds[0].seed, selector.get_params().get("include")
-    controls: dict[str, list[Any]] = (
-        {ALL_FEATURES: [None] * len(folds)} if checked.fits_dense else {}
-    )
+    controls: dict[str, list[Any]] = {}
+    if checked.fits_dense:
+        controls[ALL_FEATURES] = [None] * len(folds)
     for name, method in (("F-test", "f_test"), ("random", "random")):
         sizes = (int(trial.support.sum()) for trial in selected)
         controls[name] = [control(method, size, seed).set_params(include=include) for size in sizes]
@@ -247,8 +247,8 @@ def _run_stages(
         for each, fold in zip(stage, folds, strict=True)
     ]
     # A search fills the cores by itself, but a control's time is its classifier's, on one core.
-    alone = effective_n_jobs(n_jobs) > 1 or n_jobs == 1
-    forks = 1 if alone else forks_for(*folds.X.shape, may_use_keras=True)
+    is_settled = n_jobs is not None or effective_n_jobs(None) > 1
+    forks = 1 if is_settled else forks_for(len(folds.y), folds.X.shape[1], may_use_keras=True)
     trials = iter(run_trials(folder, jobs, "Controls", n_jobs, forks))
     return {"selected": selected} | {name: list(islice(trials, len(folds))) for name in controls}
 
