@@ -5,12 +5,14 @@ from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 
 _BLOCK_CELLS = 2**21
+_BEYOND_ALL = np.finfo(np.float32).max
 
 
 def bin_edges(X: NDArray) -> NDArray[np.float32]:
     """Return each column's edges; shape (n_bins - 1, n_features).
 
-    An edge lies midway between two values, so rounding can't move tied rows across it.
+    An edge lies midway between two values, so rounding can't move tied rows across it. A column
+    with few values gets a bin for each, and its other edges lie beyond all values.
     """
     n_rows, n_features = X.shape
     n_bins = min(int(np.clip(4096 // n_features, 32, 255)), n_rows)  # Narrow tables afford more.
@@ -26,10 +28,12 @@ def _edges(columns: NDArray, n_bins: int) -> NDArray[np.float32]:
     np.put_along_axis(distinct, ranks, ordered, axis=1)
     quantiles = np.arange(1, n_bins) * ordered.shape[1] // n_bins
     cuts = np.where(last >= n_bins, ranks[:, quantiles - 1], np.arange(n_bins - 1))
+    spare = np.arange(n_bins - 1) >= last
     cuts = np.minimum(cuts, np.maximum(last - 1, 0))
     low, high = (np.take_along_axis(distinct, at, 1) for at in (cuts, np.minimum(cuts + 1, last)))
     middle = low / 2 + high / 2
-    return np.where(middle < high, middle, low)
+    edges = np.where(middle < high, middle, low)
+    return np.where(spare, _BEYOND_ALL, edges)
 
 
 def bin_numbers(X: NDArray, edges: NDArray[np.float32]) -> NDArray[np.uint8]:

@@ -124,12 +124,13 @@ def _best_split(
     `histogram` is room to work in, and is left as it came, all zeros.
     """
     classes, totals, places = _classes(codes, weights, rows)
-    if len(classes) < 2:
+    total = totals.sum()
+    least_weight = max(rules.least_weight * (1 - _MARGIN), _MARGIN * total)
+    if len(classes) < 2 or total < 2 * least_weight:
         return _NO_SPLIT, 0, 0
-    own, own_weights, total = rows.astype(np.uint32), weights[rows], totals.sum()
+    own, own_weights = rows.astype(np.uint32), weights[rows]
     left, filled = np.empty(len(classes)), np.zeros(len(histogram), np.bool_)
     best, best_column, best_cut = 0.0, 0, 0
-    least_weight = max(rules.least_weight, _MARGIN * total)
     for turn in range(len(order)):
         if turn >= rules.n_tried and best:
             break

@@ -13,7 +13,7 @@ from featurelab.classifiers.trees import ExtraTrees
 
 _KNOTS = 64
 _FEW_CLASSES = 3
-_MOST_TREE_CLASSES = 20
+_MOST_TREE_CLASSES = 20  # With more, nearly every row needs a leaf of its own.
 _MOST_LEAVES = 2000
 
 

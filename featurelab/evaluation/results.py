@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.stats import rankdata
 from sklearn.metrics import (
     ConfusionMatrixDisplay,
     PredictionErrorDisplay,
@@ -16,6 +15,7 @@ from sklearn.metrics import (
 
 from featurelab.base.checks import require
 from featurelab.base.errors import InputError
+from featurelab.evaluation.intervals.differences import placements
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -69,12 +69,13 @@ class Evaluation:
         if self.classes is None or self.probabilities is None:
             return np.nan
         members = self.truth == self.classes[:, None]
-        n_cases = members.sum(axis=1)
-        n_pairs = n_cases * (len(self.truth) - n_cases)
-        # Mann and Whitney's count of the pairs that are in order, for all the classes at once.
-        ranks = (rankdata(self.probabilities.T, axis=1) * members).sum(axis=1, dtype=float)
-        areas = (ranks - n_cases * (n_cases + 1) / 2)[n_pairs > 0] / n_pairs[n_pairs > 0]
-        return float(areas.mean()) if len(areas) else np.nan
+        pairs = zip(members, self.probabilities.T.astype(float), strict=True)
+        areas = [
+            placements(cases, scores)[cases].mean()
+            for cases, scores in pairs
+            if 0 < cases.sum() < len(cases)
+        ]
+        return float(np.mean(areas)) if areas else np.nan
 
     def _check_classes(self) -> None:
         if self.classes is None:

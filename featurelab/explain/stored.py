@@ -23,6 +23,7 @@ from featurelab.export.conversion.models import add_model
 from featurelab.export.image_input import in_layout
 from featurelab.export.metadata import DECISION, Metadata
 from featurelab.extractors.attention.estimator import AttentionExtractor
+from featurelab.extractors.attention.maps import MapExtraction
 from featurelab.extractors.base import ImageExtractor, as_images
 from featurelab.extractors.onnx.graphs import add_columns, blocks_of
 from featurelab.extractors.streaming import Images
@@ -80,8 +81,8 @@ def explain_images(
 def reads_stored_maps(pipeline: Any) -> bool:
     """Tell whether `explain_images` needs no network for this fitted pipeline, and so is quick."""
     model = _ProbedModel(pipeline, "auto")
-    sources = (source.extractor for source in model.inputs.sources if source.maps)
-    return bool(model.probe) and all(isinstance(each, AttentionExtractor) for each in sources)
+    sources = (source.extractor.extraction_ for source in model.inputs.sources if source.maps)
+    return bool(model.probe) and all(isinstance(each, MapExtraction) for each in sources)
 
 
 class _Source(NamedTuple):

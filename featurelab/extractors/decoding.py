@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from featurelab.base.errors import InputError
+from featurelab.datasets.scans.intensity import to_uint8
 from featurelab.datasets.scans.pixels import jpeg_name, read_pixels
 from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.datasets.scans.raw import RawImage, read_raw
@@ -47,7 +48,12 @@ class Decoding:
                 found[index] = _served(self._jobs[index][1], squares)
             else:
                 declined.append(index)
-        parts = self._start([self._jobs[index] for index in declined], False, False)
+        jobs = []
+        for index in declined:
+            # A slice's values are in hand, and its volume may have left the cache.
+            image, needs = self._jobs[index]
+            jobs.append((image if isinstance(found[index].content, bytes) else found[index], needs))
+        parts = self._start(jobs, False, False)
         again = (each for part in parts for each in part.result())
         for index, each in zip(declined, again, strict=True):
             found[index] = each
@@ -67,7 +73,8 @@ def _decode(jobs: Sequence[_Job], raw_slices: bool, raw_jpegs: bool) -> list[Dec
             if (raw_jpegs if is_jpeg else raw_slices) and (raw := read_raw(image)):
                 results.append(raw)
                 continue
-            pixels = read_pixels(image)
+            is_read = isinstance(image, RawImage)
+            pixels = to_uint8(image.content, image.window) if is_read else read_pixels(image)
         except InputError as error:
             results.append(str(error))
             continue

@@ -168,12 +168,24 @@ def test_a_large_forest_votes_as_scikit_learns_does(max_features):
     assert np.abs(ours.predict_proba(X) - twin.predict_proba(X)).mean() < 0.03
 
 
-def test_extra_trees_vote_as_scikit_learns_do():
+@pytest.mark.parametrize("n_levels", [6, 300])
+def test_extra_trees_vote_as_scikit_learns_do(n_levels):
     X, y = noisy()
-    ranks = rankdata(X, axis=0)  # On these, a bin at random is a threshold at random.
+    # On even steps, a bin at random is a threshold at random.
+    ranks = (rankdata(X, axis=0) - 1) * n_levels // len(X)
     twin = ExtraTreesClassifier(400, min_samples_leaf=2, random_state=0).fit(ranks[::2], y[::2])
     ours = ExtraTrees(400).fit(ranks[::2], y[::2])
     assert np.abs(ours.predict_proba(ranks) - twin.predict_proba(ranks)).mean() < 0.03
+    first_cuts = ours.trees_.thresholds[ours.trees_.roots]
+    assert abs(first_cuts.mean() / (n_levels - 1) - 0.5) < 0.1
+
+
+@pytest.mark.parametrize("weight", [1, 0.1, 0.7, 1 / 3])
+@pytest.mark.parametrize("n_others", [2, 5, 28])
+def test_two_rows_make_a_leaf_whatever_they_all_weigh(weight, n_others):
+    y = np.repeat([0, 1], [n_others, 2])
+    model = ExtraTrees(1).fit(y[:, None], y, np.full(len(y), weight))
+    assert model.predict_proba([[0], [1]]).tolist() == [[1, 0], [0, 1]]
 
 
 def test_a_forest_is_the_same_on_any_number_of_threads():
@@ -243,7 +255,7 @@ def test_edges_fall_at_quantiles_or_between_all_values():
     X = np.column_stack([np.arange(1020), np.arange(1020) % 3 * 2, np.ones(1020)])
     edges = TrainingSet(X, np.arange(1020) % 2).binned[0]
     assert edges[:, 0].tolist() == (np.arange(1, 255) * 4 - 0.5).tolist()
-    assert [set(column) for column in edges.T[1:]] == [{1, 3}, {1}]
+    assert [column[column < 1e38].tolist() for column in edges.T[1:]] == [[1, 3], []]
 
 
 @pytest.mark.parametrize(("budget", "cost"), [(30, 0.1), (3000, 1)])

@@ -68,10 +68,20 @@ def test_a_device_is_used_only_for_what_it_gets_right(on_device, monkeypatch):
     def tried():
         return device_pixels._device_pixels.__wrapped__(0)
 
-    assert tried().decodes
-    wrong = [np.zeros((48, 56, 1), np.uint8)] * 16
-    monkeypatch.setattr(device_pixels.DevicePixels, "_decode", lambda self, images: wrong)
-    assert not tried().decodes
+    def negate(channels):
+        def negated(self, images):
+            decoded = [np.asarray(each.cpu()) for each in decode(self, images)]
+            return [255 - each if each.shape[2] in channels else each for each in decoded]
+
+        monkeypatch.setattr(device_pixels.DevicePixels, "_decode", negated)
+        return tried().decodes, tried().decodes_colour
+
+    decode = device_pixels.DevicePixels._decode
+    assert [negate(channels) for channels in ([], [3], [1])] == [
+        (True, True),
+        (True, False),
+        (False, False),
+    ]
     monkeypatch.setattr(device_pixels, "open_decoder", lambda: 1 / 0)
     assert not tried().decodes
     monkeypatch.setattr(device_pixels, "_rounded", lambda levels: levels / 2)

@@ -14,13 +14,14 @@ from featurelab import FeaturelabWarning, export_model, load_model
 from featurelab.base.errors import InputError
 from featurelab.classifiers import make_classifier
 from featurelab.datasets import find_images, read_pixels
+from featurelab.datasets.scans.raw import read_raw
 from featurelab.export import predictor
 from featurelab.extractors import AttentionExtractor, CNNExtractor, decoding, extraction, streaming
 from featurelab.extractors.attention import training
 from featurelab.extractors.onnx.rewriting import broadcast_gates
 from featurelab.extractors.runtimes import bfloat16, cuda
 from featurelab.extractors.runtimes.batches import Batches
-from tests.datasets.scans import deep, picture, save, save_nifti
+from tests.datasets.scans import deep, picture, save, save_nifti, volume
 
 
 @pytest.fixture
@@ -116,6 +117,16 @@ def test_pixels_are_made_on_the_device_and_give_the_same_features(
     assert np.linalg.norm(features - expected) < 0.005 * np.linalg.norm(expected)
     CNNExtractor(network, crop=True).fit_transform(images)
     assert len(on_host) == len(odd) + len(images)
+
+
+def test_a_few_slices_of_a_volume_are_read_once_and_keep_no_volume(
+    device, on_device, network, tmp_path, monkeypatch
+):
+    images = find_images([save_nifti(tmp_path / f"{n}.nii", volume(n)) for n in range(5)]).images
+    assert read_raw(images[0]).content.base is None
+    expected = CNNExtractor(network, runtime="onnx").fit_transform(images)
+    monkeypatch.setattr(decoding, "read_pixels", None)
+    np.testing.assert_allclose(CNNExtractor(network).fit_transform(images), expected, atol=1e-4)
 
 
 def test_a_cut_jpeg_is_reported_though_the_device_decodes(
@@ -219,6 +230,7 @@ def test_bfloat16_is_close_and_stored_apart(network, pictures, tmp_path, monkeyp
     monkeypatch.setattr(bfloat16, "has_bfloat16", lambda: True)
     narrow = extractor.set_params(mixed_precision=True).fit_transform(pictures)
     assert isinstance(extractor.extraction_.runner(), bfloat16.Bfloat16Runner)
+    assert extractor.extraction_.runner()._thread.request  # This thread ran it before any other.
     assert np.linalg.norm(narrow - full) < 0.03 * np.linalg.norm(full)
     assert len(list((tmp_path / "features").iterdir())) == 2
     extraction._runner.cache_clear()

@@ -34,7 +34,7 @@ def read_raw(image: AnyImage) -> RawImage | None:
         assembly, place = image.source
         if image.window is None or abs(assembly.aspect - 1) > _SQUARE:
             return None
-        values = assembly.values()[place]
+        values = assembly.values()[place].copy()  # A view would keep the whole volume in memory.
         return RawImage(values, values.shape, image.window)
     content = jpeg_content(image)
     # A device's decoder may fill in what a cut file lacks, where the host's reports it.

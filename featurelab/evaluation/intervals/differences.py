@@ -102,7 +102,7 @@ def auc_difference(
     differences, influence, sizes = [], np.zeros(len(patients)), []
     for column in usable:
         cases = is_case[:, column]
-        gains = _placements(cases, first[:, column]) - _placements(cases, second[:, column])
+        gains = placements(cases, first[:, column]) - placements(cases, second[:, column])
         differences.append(gains[cases].mean())
         for side in (cases, ~cases):
             sizes.append(side.sum() / typical_size(patients[side]))
@@ -120,8 +120,11 @@ def auc_difference(
     )
 
 
-def _placements(cases: NDArray[np.bool_], scores: NDArray) -> NDArray:
-    """Return, for each row, the share of the other side's rows that it is rightly ranked with."""
+def placements(cases: NDArray[np.bool_], scores: NDArray) -> NDArray:
+    """Return, for each row, the share of the other side's rows that it is rightly ranked with.
+
+    The cases' mean is the area under the ROC curve.
+    """
     below = rankdata(scores)
     below[cases] -= rankdata(scores[cases])
     below[~cases] -= rankdata(scores[~cases])

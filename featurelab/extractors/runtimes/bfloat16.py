@@ -43,6 +43,8 @@ class Bfloat16Runner:
         options = {"INFERENCE_PRECISION_HINT": "bf16", "NUM_STREAMS": thread_count()}
         options |= {"INFERENCE_NUM_THREADS": thread_count(), "ENABLE_CPU_PINNING": False}
         self._model, self._thread = core.compile_model(model, "CPU", options), threading.local()
+        # Its bindings set themselves up on first use, and deadlock if two threads do so at once.
+        self(np.zeros((size, size, 3), np.uint8))
 
     def __call__(self, square: np.ndarray) -> np.ndarray:
         if not hasattr(self._thread, "request"):

@@ -6,6 +6,7 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from types import ModuleType
 from typing import Any
@@ -13,7 +14,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from featurelab.base.memory import is_out_of_memory
 from featurelab.datasets.scans.intensity import to_uint8
 from featurelab.datasets.scans.preprocessing import Preprocessing
 from featurelab.datasets.scans.raw import RawImage
@@ -23,7 +23,7 @@ from featurelab.extractors.runtimes.driver import device_arrays
 Squares = dict[Preprocessing, np.ndarray]
 
 _FEWEST_ALIKE = 16  # Fewer don't repay the calls that a batch takes.
-_MOST_VALUES = 64 << 20  # In a batch. As float32 they take 256 MB.
+_MOST_VALUES = 32 << 20  # In a batch. As float32 they take 128 MB.
 _MOST_LEVELS_APART = 2  # Two decoders of JPEG round differently.
 
 
@@ -36,16 +36,19 @@ class DevicePixels:
         CuPy, or NumPy with a `decoder` on the CPU.
     decoder : nvimgcodec.Decoder or None
         Without one, JPEGs are left to the host.
+
+    Attributes
+    ----------
+    decodes, decodes_colour : bool
+        Whether it takes grey JPEGs, and whether colour ones too.
     """
 
     def __init__(self, arrays: ModuleType, decoder: Any) -> None:
-        self._arrays, self._decoder, self._decoding = arrays, decoder, threading.Lock()
+        self._arrays, self._decoder = arrays, decoder
+        self.decodes = self.decodes_colour = decoder is not None
+        # A batch at a time, since CuPy keeps from the network all the memory that it has ever used.
+        self._working = threading.Lock()
         self._weights = lru_cache(maxsize=64)(self._send_weights)
-
-    @property
-    def decodes(self) -> bool:
-        """Whether it takes JPEGs."""
-        return self._decoder is not None
 
     def squares(
         self, images: Sequence[RawImage], steps: Collection[Preprocessing]
@@ -56,42 +59,41 @@ class DevicePixels:
         for index, image in enumerate(images):
             by_kind[image.kind].append(index)
         for alike in by_kind.values():
-            size = _MOST_VALUES // math.prod(images[alike[0]].shape)
-            if min(size, len(alike)) < _FEWEST_ALIKE:
+            first = images[alike[0]]
+            size = _MOST_VALUES // math.prod(first.shape)
+            decodes = self.decodes if len(first.shape) == 2 else self.decodes_colour
+            is_able = decodes or not isinstance(first.content, bytes)
+            if not is_able or min(size, len(alike)) < _FEWEST_ALIKE:
                 continue
             for batch in (alike[start : start + size] for start in range(0, len(alike), size)):
-                made = self._batch([images[index] for index in batch], steps)
-                for index, squares in zip(batch, made, strict=False):
-                    found[index] = squares
+                # A damaged file or a full device costs only speed: the host reports any real fault.
+                with self._working, suppress(Exception):
+                    resized = self._batch([images[index] for index in batch], steps)
+                    for row, index in enumerate(batch):
+                        found[index] = {each: each.padded(resized[each][row]) for each in steps}
         return found
 
-    def _batch(self, images: list[RawImage], steps: Collection[Preprocessing]) -> list[Squares]:
-        """Return nothing if a file can't be decoded, or memory runs out."""
-        try:
-            if isinstance(images[0].content, bytes):
-                # `decoded` owns its memory on the device, and so is kept until all is fetched.
-                if not (decoded := self._decode(images)):
-                    return []
-                pixels = self._arrays.stack([self._arrays.asarray(each) for each in decoded])
-            else:
-                values = self._arrays.asarray(np.stack([image.content for image in images]))
-                pixels = to_uint8(values, images[0].window)
-            pixels = pixels.reshape(*pixels.shape[:3], -1)
-            resized = {each: self._resize(pixels, each) for each in steps}
-        except Exception as error:
-            if is_out_of_memory(error):
-                return []
-            raise
-        return [{s: s.padded(resized[s][row]) for s in steps} for row in range(len(images))]
+    def _batch(self, images: list[RawImage], steps: Collection[Preprocessing]) -> Squares:
+        """Return, for each of `steps`, all the images resized."""
+        if isinstance(images[0].content, bytes):
+            # These own their memory on the device, and so are kept until all is fetched.
+            decoded = self._decode(images)
+            pixels = self._arrays.stack([self._arrays.asarray(each) for each in decoded])
+        else:
+            values = self._arrays.asarray(np.stack([image.content for image in images]))
+            pixels = to_uint8(values, images[0].window)
+        pixels = pixels.reshape(*pixels.shape[:3], -1)
+        return {each: self._resize(pixels, each) for each in steps}
 
     def _decode(self, images: list[RawImage]) -> list[Any]:
         from nvidia.nvimgcodec import ColorSpec, DecodeParams
 
         colours = ColorSpec.GRAY if len(images[0].shape) == 2 else ColorSpec.SRGB
-        with self._decoding:
-            contents = [image.content for image in images]
-            decoded = self._decoder.decode(contents, params=DecodeParams(color_spec=colours))
-        return [] if any(each is None for each in decoded) else decoded
+        contents = [image.content for image in images]
+        decoded = self._decoder.decode(contents, params=DecodeParams(color_spec=colours))
+        if any(each is None for each in decoded):
+            raise ValueError("A JPEG can't be decoded.")
+        return decoded
 
     def _resize(self, pixels: Any, steps: Preprocessing) -> np.ndarray:
         """Apply Pillow's weights as two products, and round after each as it does."""
@@ -109,32 +111,42 @@ class DevicePixels:
 
 
 def device_pixels() -> DevicePixels | None:
-    """Return the most that this process's GPU can do, and gets right on a trial picture."""
+    """Return the most that this process's GPU can do, and gets right on trial pictures."""
     return _device_pixels(os.getpid())
 
 
 @cache
 def _device_pixels(process: int) -> DevicePixels | None:
-    with silenced():  # nvImageCodec lists each optional codec that it lacks.
-        return _tried(decoding=True) or _tried(decoding=False)
-
-
-def _tried(decoding: bool) -> DevicePixels | None:
-    levels = np.add.outer(3 * np.arange(48), 2 * np.arange(56)).astype(np.uint8)
-    Image.fromarray(levels).save(file := io.BytesIO(), "JPEG")
-    pixels, steps = np.asarray(Image.open(file)), Preprocessing(32)
-    trials = [RawImage(2 * pixels.astype(np.int16), pixels.shape, (0.0, 510.0))]
-    trials += [RawImage(file.getvalue(), pixels.shape)] * decoding
-    try:
-        if not (arrays := device_arrays()):
+    arrays = decoder = None
+    # Each library has its own errors, and nvImageCodec lists every optional codec that it lacks.
+    with silenced():
+        with suppress(Exception):
+            arrays = device_arrays()
+            decoder = arrays and open_decoder()
+        if not arrays:
             return None
-        device = DevicePixels(arrays, open_decoder() if decoding else None)
-        made = device.squares(trials * _FEWEST_ALIKE, [steps])
-    except Exception:  # A library is missing, or is for another CUDA; each has its own errors.
-        return None
+        device = DevicePixels(arrays, decoder)
+        grey = np.add.outer(3 * np.arange(48), 2 * np.arange(56)).astype(np.uint8)
+        if not _agrees(device, RawImage(2 * grey.astype(np.int16), grey.shape, (0.0, 510.0)), grey):
+            return None
+        # Decoders differ most in how they enlarge the colours, which sharp edges show.
+        colour = np.dstack([grey, 255 * (grey // 20 % 2), grey[::-1]])
+        device.decodes = _agrees(device, *_as_jpeg(grey))
+        device.decodes_colour = device.decodes and _agrees(device, *_as_jpeg(colour))
+    return device
+
+
+def _agrees(device: DevicePixels, image: RawImage, pixels: np.ndarray) -> bool:
+    """Tell whether the device makes of an image what the host makes of its `pixels`."""
+    steps = Preprocessing(32)
     expected = steps.square(pixels).astype(int)
-    agree = (each and np.abs(each[steps] - expected).max() <= _MOST_LEVELS_APART for each in made)
-    return device if all(agree) else None
+    made = device.squares([image] * _FEWEST_ALIKE, [steps])
+    return all(each and np.abs(each[steps] - expected).max() <= _MOST_LEVELS_APART for each in made)
+
+
+def _as_jpeg(pixels: np.ndarray) -> tuple[RawImage, np.ndarray]:
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG")
+    return RawImage(file.getvalue(), pixels.shape), np.asarray(Image.open(file))
 
 
 def open_decoder() -> Any:
@@ -142,7 +154,7 @@ def open_decoder() -> Any:
     from nvidia.nvimgcodec import Backend, BackendKind, Decoder
 
     kinds = BackendKind.HW_GPU_ONLY, BackendKind.GPU_ONLY, BackendKind.HYBRID_CPU_GPU
-    return Decoder(backends=[Backend(kind) for kind in kinds])
+    return Decoder(backends=[Backend(kind) for kind in kinds], options=":fancy_upsampling=1")
 
 
 def _rounded(levels: Any) -> Any:

@@ -144,7 +144,8 @@ def select_features(
     resamples : int, default=20
         On how many halves of the rows to count each feature's selections. 0 skips that.
     n_jobs : int, default=None
-        Folds to run at once, through joblib; by default, one.
+        Folds to run at once, through joblib. By default one, but the command scores the controls
+        in a process a core.
     verbose : bool, default=False
         Show progress bars.
 
