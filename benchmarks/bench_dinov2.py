@@ -3,8 +3,7 @@
 import sys
 import tempfile
 
-import numpy as np
-
+from benchmarks.bench_extraction import peak_operations
 from benchmarks.harness import DATA, measure_process, print_table, run_peer, seconds
 from featurelab.base.threads import thread_count
 from featurelab.extractors import BACKBONES, CNNExtractor
@@ -26,10 +25,10 @@ def our_rate(depth, paths):
 
 def limit(depth):
     """Return the images a second if the blocks' products ran at the cores' best, and no more."""
-    record, matrix = BACKBONES[NAME], np.ones((3072, 3072), np.float32)
+    record = BACKBONES[NAME]
     width, tokens = record.arguments[0], 1 + (record.size // record.patch) ** 2
     products = depth * tokens * (12 * width**2 + 2 * tokens * width)
-    return len(matrix) ** 3 / min(seconds(lambda: matrix @ matrix) for _ in range(3)) / products
+    return peak_operations() / (2 * products)
 
 
 if __name__ == "__main__":

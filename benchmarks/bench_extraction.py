@@ -7,11 +7,14 @@ import math
 import sys
 
 import numpy as np
+from onnx import TensorProto
 
 from benchmarks.harness import DATA, print_table, run_peer, seconds
+from featurelab.base.graph import Graph
 from featurelab.base.threads import thread_count
 from featurelab.extractors import BACKBONES, CNNExtractor, build_backbone
 from featurelab.extractors.quiet import import_keras
+from featurelab.extractors.runtimes.onnx import open_session
 
 # Keras's name for each, and how many images to time.
 CASES = {
@@ -63,9 +66,16 @@ def operations(name):
 
 
 def peak_operations():
-    """Measure the cores' arithmetic limit a second, on a large float32 product."""
-    matrix = np.ones((3072, 3072), np.float32)
-    return 2 * len(matrix) ** 3 / best_seconds(lambda: matrix @ matrix, 5)
+    """Measure the cores' arithmetic limit a second, on a large float32 product.
+
+    It is the better of two libraries', since NumPy's may not know the newest instructions.
+    """
+    matrix, graph = np.ones((3072, 3072), np.float32), Graph()
+    x = graph.input("x", TensorProto.FLOAT, ["rows", len(matrix)])
+    graph.output("y", graph.add("MatMul", x, graph.constant(matrix)), [len(matrix)])
+    session = open_session(graph.finish().SerializeToString(), thread_count())
+    products = lambda: matrix @ matrix, lambda: session.run(None, {x: matrix})
+    return 2 * len(matrix) ** 3 / min(best_seconds(product, 5) for product in products)
 
 
 def compare(name, peak):
