@@ -42,18 +42,15 @@ class Decoding:
         if not (raw and self._device):
             return found
         wanted = {steps for index in raw for steps, _ in self._jobs[index][1].values()}
-        made, declined = self._device.squares([found[index] for index in raw], wanted), []
+        made, declined = self._device.squares([found[index] for index in raw], wanted), {}
         for index, squares in zip(raw, made, strict=True):
-            if squares:
-                found[index] = _served(self._jobs[index][1], squares)
-            else:
-                declined.append(index)
-        jobs = []
-        for index in declined:
-            # A slice's values are in hand, and its volume may have left the cache.
             image, needs = self._jobs[index]
-            jobs.append((image if isinstance(found[index].content, bytes) else found[index], needs))
-        parts = self._start(jobs, False, False)
+            if squares:
+                found[index] = _served(needs, squares)
+            else:  # A slice's values are in hand, and its volume may have left the cache.
+                is_jpeg = isinstance(found[index].content, bytes)
+                declined[index] = image if is_jpeg else found[index], needs
+        parts = self._start(list(declined.values()), False, False)
         again = (each for part in parts for each in part.result())
         for index, each in zip(declined, again, strict=True):
             found[index] = each

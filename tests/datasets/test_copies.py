@@ -84,6 +84,8 @@ def test_stored_pairs_serve_only_the_same_images(tmp_path, monkeypatch):
 
     assert find([0, 1, 2]) == [[2, 0]]
     assert find([0, 1, 0]) == []
+    (unwritable := tmp_path / "a file").touch()
+    assert len(copies.find_look_alikes("abc", thumbnails, np.arange(3), unwritable)) == 1
     monkeypatch.setattr(copies, "_search", None)
     assert find([0, 1, 2]) == [[2, 0]]
     assert find([0, 1, 0]) == []

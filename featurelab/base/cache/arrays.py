@@ -1,6 +1,7 @@
 """Named arrays in one file, for finished folds and checkpoints. Nothing in it is a pickle."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -9,6 +10,7 @@ import numpy as np
 
 from featurelab.base.atomic import atomic_file
 from featurelab.base.cache.keys import hash_values
+from featurelab.base.errors import WriteError
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
@@ -39,5 +41,7 @@ def stored_arrays(
         return make()
     path = Path(store) / kind / f"{hash_values(*given)}.npz"
     if not (found := load_arrays(path)):
-        save_arrays(path, found := make())
+        found = make()
+        with suppress(WriteError):  # A store that is only to be read still serves its features.
+            save_arrays(path, found)
     return found
