@@ -172,9 +172,8 @@ class BaggedTrees(_Voting):
         if wanted is None:
             count = n_features
         elif isinstance(wanted, str):
-            count = {"sqrt": math.sqrt(n_features), "log2": math.log2(n_features) or 1}.get(
-                wanted, 0
-            )
+            named = {"sqrt": math.sqrt(n_features), "log2": max(1, math.log2(n_features))}
+            count = named.get(wanted, 0)
         elif isinstance(wanted, Integral):
             count = int(wanted)
         elif isinstance(wanted, Real) and float(wanted) <= 1:

@@ -53,10 +53,7 @@ def feature_gains(problem: Problem) -> NDArray[np.float32]:
 
 def _solve(kernel: NDArray[np.float32], problem: Problem) -> NDArray[np.float32]:
     kernel = kernel.copy()
-    if problem.n_groups < problem.n_samples:
-        kernel[problem.groups[:, None] == problem.groups] += _GROUP_EFFECT
-    else:
-        kernel.flat[:: len(kernel) + 1] += _GROUP_EFFECT
+    kernel[problem.groups[:, None] == problem.groups] += _GROUP_EFFECT
     # Without the limit, a few very heavy rows that repeat would make the system singular.
     kernel.flat[:: len(kernel) + 1] += _PENALTY / np.minimum(problem.weights, 10)
     return solve_positive(kernel, centred(problem.targets, problem.weights).T)
